@@ -1,7 +1,8 @@
 # Every target sets up what it needs. `make help` lists them.
 PYTHON ?= python3
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-BIN := .venv/bin
+# Tools run as modules: one that .venv borrows from Intel's container has no script in .venv/bin.
+RUN := .venv/bin/python
 INSTALLED := .venv/.installed
 # Intel's container runs as root, which JupyterLab refuses unless told.
 LAB_ARGS ?=
@@ -21,29 +22,29 @@ $(INSTALLED): pyproject.toml tools/install.py
 	@touch $@
 
 lab: $(INSTALLED)  ## open the handbook in JupyterLab
-	$(BIN)/jupyter lab $(ROOT_ARGS) --notebook-dir=notebooks \
+	$(RUN) -m jupyterlab $(ROOT_ARGS) --notebook-dir=notebooks \
 		--LabApp.default_url=/lab/tree/gaudi/01_first_gcn.ipynb $(LAB_ARGS)
 
 test: $(INSTALLED) .venv/.browser  ## the tests, and every notebook under strict nbval
-	$(BIN)/pytest --nbval -n $(JOBS) $(ARGS)
+	$(RUN) -m pytest --nbval -n $(JOBS) $(ARGS)
 
 .venv/.browser: | $(INSTALLED)
 	@test -n "$$GDL_BROWSER" || command -v chromium || command -v chromium-browser \
-		|| $(BIN)/playwright install chromium \
+		|| $(RUN) -m playwright install chromium \
 		|| echo "No browser could be installed: install Chromium to run the widget's test."
 	@touch $@
 
 lint: $(INSTALLED)  ## ruff on everything, mypy on the source
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
 
 notebooks: $(INSTALLED)  ## refresh stored outputs; ARGS="--force FILE" redraws figures
-	GDL_DEVICE=cpu $(BIN)/python tools/refresh_notebooks.py $(ARGS)
+	GDL_DEVICE=cpu $(RUN) tools/refresh_notebooks.py $(ARGS)
 
 dry-run: $(INSTALLED)  ## the device tests and every notebook, on the emulated Gaudi
-	$(BIN)/pytest --emulate -m on_device -n 2 tests
-	$(BIN)/python tools/dry_run_notebooks.py
+	$(RUN) -m pytest --emulate -m on_device -n 2 tests
+	$(RUN) tools/dry_run_notebooks.py
 
 peers: .peers/.installed  ## build .peers, with the real extensions, and record their results
 	for script in tests/ops/record_*.py; do \

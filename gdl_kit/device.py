@@ -5,8 +5,6 @@ torch is imported inside the functions, because Gaudi's bridge reads its mode wh
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
 import os
 import platform
 import random
@@ -17,7 +15,8 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from gdl_kit import compat
+from gdl_kit import _bridge, compat
+from gdl_kit._bridge import DeviceError
 
 if TYPE_CHECKING:
     import torch
@@ -30,6 +29,7 @@ __all__ = [
     "compile",
     "current",
     "distributed_backend",
+    "has_gaudi_bridge",
     "is_emulated",
     "name",
     "peak_memory",
@@ -43,19 +43,19 @@ __all__ = [
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
 
-_BRIDGE = "habana_frameworks.torch.core"
-_MODE = "PT_HPU_LAZY_MODE"
 _chosen: torch.device | None = None
 
-
-class DeviceError(RuntimeError):
-    """The device that was asked for cannot be used; the message says what to do."""
+# Done on import, so that every use of the kit works beside a broken bridge, not only setup().
+if os.environ.get("GDL_DEVICE", "").strip().lower() == "cpu" and _bridge.folder():
+    _bridge.stop_autoload()
 
 
 def setup(device: DeviceLike = None, *, seed: int | None = 0, verbose: bool = True) -> torch.device:
     """Prepare and return a device: Gaudi if there is one, else CUDA, else the CPU.
 
     Call it before importing torch or PyG. It also calls `gdl_kit.compat.install()`.
+
+    It does not take a Gaudi card. The first use does, and raises `DeviceError` if the card is busy.
 
     Args:
         device: "hpu", "cuda", "cuda:N" or "cpu". The default, "auto", can be changed with the
@@ -69,17 +69,13 @@ def setup(device: DeviceLike = None, *, seed: int | None = 0, verbose: bool = Tr
     global _chosen
     wanted = _parse_request(device)
     note = ""
-    if wanted in ("auto", "hpu") and _bridge_installed():
-        _load_bridge()
-    elif _bridge_installed():
-        # Importing torch may load the bridge, and a later setup("hpu") needs it in eager mode.
-        os.environ.setdefault(_MODE, "0")
+    _prepare_torch(wanted)
 
     import torch
 
     if wanted == "auto":
         wanted = "hpu" if _has_card() else "cuda" if torch.cuda.is_available() else "cpu"
-        if wanted != "hpu" and _bridge_installed():
+        if wanted != "hpu" and has_gaudi_bridge():
             note = "; the Gaudi software is installed but sees no card"
     _require(wanted)
     _chosen = torch.device(wanted)
@@ -88,7 +84,10 @@ def setup(device: DeviceLike = None, *, seed: int | None = 0, verbose: bool = Tr
         _seed_everything(seed)
     if verbose:
         seeded = "unseeded" if seed is None else f"seed {seed}"
-        print(f"device: {wanted} ({name()}; torch {torch.__version__}; {seeded}{note})")
+        # Asking a Gaudi for its name would take the card.
+        untaken = wanted == "hpu" and not _hpu().is_initialized()
+        hardware = "Gaudi, taken at first use" if untaken else name()
+        print(f"device: {wanted} ({hardware}; torch {torch.__version__}; {seeded}{note})")
     return _chosen
 
 
@@ -102,8 +101,7 @@ def require(device: str | torch.device) -> torch.device:
     wanted = _parse_request(device)
     if wanted == "auto":
         return current()
-    if wanted == "hpu" and _bridge_installed():
-        _load_bridge()
+    _prepare_torch(wanted)
     _require(wanted)
     return _resolve(wanted)
 
@@ -114,7 +112,7 @@ def seed(value: int) -> None:
 
 
 def name(device: DeviceLike = None) -> str:
-    """The hardware's own name, to put beside a measurement."""
+    """The hardware's own name, to put beside a measurement. On Gaudi, asking takes the card."""
     import torch
 
     device = _resolve(device)
@@ -125,10 +123,14 @@ def name(device: DeviceLike = None) -> str:
     return _proc_field("/proc/cpuinfo", "model name") or platform.processor() or platform.machine()
 
 
+def has_gaudi_bridge() -> bool:
+    """Whether Intel's PyTorch bridge is installed, or the emulated one started. Loads nothing."""
+    return _bridge.folder() is not None
+
+
 def is_emulated(device: DeviceLike = None) -> bool:
     """Whether this is the `hpu` of `gdl_kit.gaudi.emulate()`, whose times are the host's."""
-    emulated = getattr(sys.modules.get("habana_frameworks"), "_GDL_EMULATED", False)
-    return emulated and _resolve(device).type == "hpu"
+    return _bridge.is_emulated() and _resolve(device).type == "hpu"
 
 
 def synchronize(device: DeviceLike = None) -> None:
@@ -226,56 +228,33 @@ def _parse_request(device: DeviceLike) -> str:
     if kind == "hpu" and int(ordinal or 0) != 0:
         raise DeviceError(
             f"{source} asks for {text!r}, but a process gets one Gaudi card and calls it 'hpu'. "
-            f"To pick a card, start the process with HABANA_VISIBLE_MODULES={ordinal}."
+            f"To pick a card, {_bridge.HOW_TO_CHOOSE}."
         )
     return wanted if kind == "cuda" else kind
 
 
-def _bridge_installed() -> bool:
-    package = _BRIDGE.partition(".")[0]
-    return package in sys.modules or importlib.util.find_spec(package) is not None
-
-
-def _load_bridge() -> None:
-    """Eager mode, then torch, then the bridge: the mode is read once, as the bridge loads."""
-    mode = os.environ.get(_MODE)
-    if mode not in (None, "0"):
-        raise DeviceError(
-            f"{_MODE}={mode} selects Gaudi's lazy mode, and gdl_kit needs eager mode. "
-            f"Set {_MODE}=0 or unset it, then restart Python (in a notebook: the kernel)."
-        )
-    # Up to release 1.20 the default is lazy mode, and the bridge remembers what it read.
-    loaded = sys.modules.get("habana_frameworks.torch.utils.internal")
-    if loaded is not None and loaded.is_lazy():
-        raise DeviceError(
-            "The Gaudi bridge was already loaded in lazy mode, which cannot be changed. "
-            "Restart Python (in a notebook: the kernel) and call gdl_kit.setup() first."
-        )
-    os.environ[_MODE] = "0"
-    import torch
-
-    try:
-        importlib.import_module(_BRIDGE)
-    except Exception as error:  # the bridge raises AssertionError and OSError as well
-        raise DeviceError(
-            f"The Gaudi bridge is installed but does not load beside torch {torch.__version__}: "
-            f"{error}\nIt works only with the torch of its own release. If pip replaced that, "
-            "start again from Intel's container. To go on without Gaudi, set GDL_DEVICE=cpu."
-        ) from error
+def _prepare_torch(wanted: str) -> None:
+    if not has_gaudi_bridge():
+        return
+    if wanted in ("auto", "hpu"):
+        _bridge.load()
+        _bridge.choose_card()
+    else:
+        _bridge.load_if_sound()
 
 
 def _has_card() -> bool:
-    return _BRIDGE in sys.modules and _hpu().is_available()
+    return _bridge.is_loaded() and _hpu().is_available()
 
 
 def _require(wanted: str) -> None:
     import torch
 
-    if wanted == "hpu" and not _bridge_installed():
+    if wanted == "hpu" and not has_gaudi_bridge():
         raise DeviceError(
-            "'hpu' needs Intel's Gaudi software, and habana_frameworks is not installed. Use "
-            "Intel's Gaudi PyTorch container, or install the software as https://docs.habana.ai "
-            "describes."
+            "'hpu' needs Intel's Gaudi software, and habana_frameworks.torch is not installed. "
+            "Use Intel's Gaudi PyTorch container, or install the software as "
+            "https://docs.habana.ai describes."
         )
     if wanted == "hpu" and not _has_card():
         raise DeviceError(

@@ -74,10 +74,14 @@ class Lab:
 
     def run_all(self):
         """Run the open notebook to its end; a traceback in it fails the test."""
-        self.command("notebook:run-all-cells")
-        stderr = self.page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
-        errors = [text for text in stderr.all_inner_texts() if "Traceback" in text]
+        errors = self.run_until_error()
         assert not errors, errors[0]
+
+    def run_until_error(self):
+        """Run All Cells in the open notebook; returns the tracebacks that it then shows."""
+        self.command("notebook:run-all-cells")
+        stderr = self.page.locator('[data-mime-type="application/vnd.jupyter.stderr"]:visible')
+        return [text for text in stderr.all_inner_texts() if "Traceback" in text]
 
     def set_theme(self, name):
         """Switch to "JupyterLab Light" or "JupyterLab Dark"."""
@@ -87,13 +91,16 @@ class Lab:
 
 
 @contextmanager
-def jupyter_lab(folder, *, scale=1):
-    """A `Lab` that serves `folder / "root"`. `scale` is the pixel density of screenshots."""
+def jupyter_lab(folder, *, scale=1, launch=None):
+    """A `Lab` that serves `folder / "root"`. `scale` is the pixel density of screenshots.
+
+    `launch(arguments, environment)` returns another command and environment to start it with.
+    """
     expect.set_options(timeout=TIMEOUT_S * 1000)
     with sync_playwright() as playwright:
         executable = find_browser(playwright.chromium.executable_path)
         with (
-            _server(Path(folder)) as (root, url, token),
+            _server(Path(folder), launch) as (root, url, token),
             playwright.chromium.launch(executable_path=executable, args=_BROWSER_FLAGS) as browser,
         ):
             page = browser.new_page(
@@ -118,7 +125,7 @@ def find_browser(playwrights_own):
 
 
 @contextmanager
-def _server(folder):
+def _server(folder, launch):
     root, runtime, settings = folder / "root", folder / "runtime", folder / "settings"
     root.mkdir(parents=True, exist_ok=True)
     for plugin, values in _SETTINGS.items():
@@ -136,15 +143,19 @@ def _server(folder):
         "JUPYTERLAB_WORKSPACES_DIR": str(folder / "workspaces"),
         "IPYTHONDIR": str(folder / "ipython"),
     }
-    command = [
-        *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
-        *("--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={root}"),
+    arguments = [
+        *("--no-browser", "--ip=127.0.0.1", "--port=0"),
         "--LabApp.expose_app_in_browser=True",
         # These three would reach for the internet.
         "--LabApp.extension_manager=readonly",
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]
+    if launch:
+        command, environment = launch(arguments, environment)
+    else:
+        command = [sys.executable, "-m", "jupyterlab", "--allow-root", *arguments]
+        command.append(f"--ServerApp.root_dir={root}")
     log = folder / "server.log"
     with log.open("w") as output:
         server = subprocess.Popen(

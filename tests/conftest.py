@@ -1,10 +1,10 @@
-import importlib.util
 import math
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import gdl_kit
+from gdl_kit import _bridge
 
 settings.register_profile(
     "seeded",
@@ -43,8 +43,7 @@ def stays_on_card(request):
 
 @pytest.fixture(scope="session")
 def no_real_bridge():
-    found = importlib.util.find_spec("habana_frameworks")
-    if found is not None and "_emulator" not in str(found.origin):
+    if gdl_kit.device.has_gaudi_bridge() and not _bridge.is_emulated():
         pytest.skip("the emulated device does not start beside Intel's bridge")
 
 

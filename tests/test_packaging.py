@@ -9,6 +9,7 @@ import venv
 import zipfile
 from pathlib import Path
 
+import pip
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -41,8 +42,8 @@ def test_installed_copy_works_outside_the_checkout(source, repository, tmp_path)
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
         (requirement,) = tmp_path.glob("*.whl")
     site = tmp_path / "site"
-    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
-    run(*pip, "--no-index", "--target", site, requirement)
+    install = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+    run(*install, "--no-index", "--target", site, requirement)
     outside = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(site)}}
 
     program = "import gdl_kit; print(gdl_kit.__file__, gdl_kit.datasets.load('cora').num_nodes)"
@@ -80,8 +81,11 @@ def test_install_keeps_intels_torch(tmp_path):
     container, offer, project = tmp_path / "container", tmp_path / "offer", tmp_path / "project"
     venv.create(container)
     site = Path(sysconfig.get_path("purelib", "posix_prefix", {"base": str(container)}))
-    for name, version in [("torch", intel), ("habana_frameworks", "1.18.0")]:
-        zipfile.ZipFile(write_wheel(tmp_path, name, version)).extractall(site)
+    zipfile.ZipFile(write_wheel(tmp_path, "torch", intel)).extractall(site)
+    (site / "habana_frameworks" / "torch").mkdir(parents=True)
+    (site / "habana_frameworks" / "torch" / "__init__.py").touch()
+    for part in Path(pip.__file__).parents[1].glob("pip*"):  # this Python may lack ensurepip
+        (site / part.name).symlink_to(part)
     offer.mkdir()
     write_wheel(offer, "torch", "2.13.0")
     project.mkdir()
@@ -114,3 +118,13 @@ def test_install_keeps_intels_torch(tmp_path):
     assert "pip failed" in install("torch>=2.13").stderr
     program = "import torch, habana_frameworks, project; print(torch.__version__)"
     assert run(tmp_path / "venv" / "bin" / "python", "-c", program, cwd=offer).strip() == intel
+
+
+def test_the_installer_does_not_take_the_media_loader_for_the_bridge(tmp_path):
+    command = [sys.executable, "-S", "-c", "import install; print(install.bridge_site())"]
+    options = {"cwd": ROOT / "tools", "env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+    (tmp_path / "habana_frameworks" / "mediapipe").mkdir(parents=True)
+    assert run(*command, **options) == "None\n"
+    (tmp_path / "habana_frameworks" / "torch").mkdir()
+    (tmp_path / "habana_frameworks" / "torch" / "__init__.py").touch()
+    assert run(*command, **options) == f"{tmp_path}\n"

@@ -4,6 +4,8 @@ Beside Intel's Gaudi software the environment borrows the torch that is there. T
 with that build, so pip is held to it and fails rather than replace it.
 """
 
+from __future__ import annotations
+
 import importlib.metadata
 import importlib.util
 import subprocess
@@ -18,15 +20,19 @@ TORCH = "torch==2.13.0"
 BORROWED = ("torch", "numpy")
 
 
-def beside_gaudi() -> bool:
-    return importlib.util.find_spec("habana_frameworks") is not None
+def bridge_site() -> Path | None:
+    """The folder that holds Intel's bridge. The media loader makes a `habana_frameworks` too."""
+    package = importlib.util.find_spec("habana_frameworks")
+    places = package.submodule_search_locations if package else None
+    for place in places or []:
+        if Path(place, "torch", "__init__.py").is_file():
+            return Path(place).parent
+    return None
 
 
-def borrow_installed_packages(environment: Path) -> list[str]:
+def borrow_installed_packages(environment: Path, bridge: Path) -> list[str]:
     """Let the environment see this interpreter's packages; returns the versions to hold."""
-    bridge = importlib.util.find_spec("habana_frameworks")
-    assert bridge is not None
-    folders = [Path(place).parent for place in bridge.submodule_search_locations or []]
+    folders = [bridge]
     pins = []
     for name in BORROWED:
         try:
@@ -47,18 +53,39 @@ def borrow_installed_packages(environment: Path) -> list[str]:
     return pins
 
 
+def succeeds(*command: str) -> bool:
+    return subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def pip_for(environment: Path) -> list[str]:
+    """The command of a pip that installs into the environment."""
+    python = str(environment / "bin" / "python")
+    if succeeds(python, "-m", "pip", "--version") or succeeds(python, "-m", "ensurepip"):
+        return [python, "-m", "pip"]
+    # Debian and Ubuntu ship ensurepip apart, in python3-venv, which Intel's images leave out.
+    outer = [sys.executable, "-m", "pip", "--python", python]
+    if succeeds(*outer, "--version"):
+        return outer
+    sys.exit(
+        f"{sys.executable} has neither ensurepip nor pip 22.3 or later, so nothing can be "
+        "installed. On Debian and Ubuntu: apt install python3-venv"
+    )
+
+
 def install(environment: Path, project: str) -> None:
     if sys.version_info < (3, 10):  # noqa: UP036 - this runs before anything else checks
         sys.exit(
             f"gdl-kit needs Python 3.10 or later; {sys.executable} is {sys.version.split()[0]}. "
             "Name another: make install PYTHON=python3.11"
         )
-    if not (environment / "bin" / "pip").exists():
-        venv.create(environment, with_pip=True, symlinks=True)
-    pins = borrow_installed_packages(environment) if beside_gaudi() else [TORCH]
+    if not (environment / "bin" / "python").exists():
+        venv.create(environment, symlinks=True)
+    pip = pip_for(environment)
+    bridge = bridge_site()
+    pins = borrow_installed_packages(environment, bridge) if bridge else [TORCH]
     print(f"Installing into {environment}, with {', '.join(pins)}", flush=True)
-    pip = [str(environment / "bin" / "python"), "-m", "pip", "install", "--quiet"]
-    if subprocess.run([*pip, *pins, "--editable", project], cwd=ROOT, check=False).returncode:
+    command = [*pip, "install", "--quiet", "pip", *pins, "--editable", project]
+    if subprocess.run(command, cwd=ROOT, check=False).returncode:
         sys.exit("pip failed, for the reason above. Run make again once that is mended.")
 
 

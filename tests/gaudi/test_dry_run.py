@@ -15,6 +15,8 @@ import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+pytestmark = pytest.mark.usefixtures("no_real_bridge")
+
 COMMAND = [sys.executable, "-m", "gdl_kit.cli", "dry-run"]
 RISK = "import os, sys, time, torch\ntorch.ones(2, dtype=torch.float64).to('hpu')\n"
 STRAY = """\
@@ -252,7 +254,7 @@ def test_a_profile_on_the_emulated_device_says_so():
 def test_without_a_compiler_or_beside_a_real_bridge_it_says_why(tmp_path):
     run = dry_run("pass", CXX="no-such-compiler", GDL_CACHE=str(tmp_path))
     assert run.status == 2 and "needs a C++ compiler" in run.err
-    Path("site/habana_frameworks").mkdir(parents=True)
-    Path("site/habana_frameworks/__init__.py").touch()
+    Path("site/habana_frameworks/torch").mkdir(parents=True)
+    Path("site/habana_frameworks/torch/__init__.py").touch()
     run = dry_run("pass", PYTHONPATH=str(tmp_path / "site"))
     assert run.status == 2 and "will not shadow it" in run.err

@@ -44,7 +44,7 @@ def test_verdict(cells, report, expected):
     assert all(words in problem for words, problem in zip(expected, problems, strict=True))
 
 
-def test_the_tool_passes_a_tagged_pitfall_and_fails_an_untagged_one(tmp_path):
+def test_the_tool_passes_a_tagged_pitfall_and_fails_an_untagged_one(tmp_path, no_real_bridge):
     source = "import torch\nx = torch.ones(2, dtype=torch.float64).to('hpu')"
     nbformat.write(notebook(source, ["shows-float64"]), tmp_path / "tagged.ipynb")
     nbformat.write(notebook(source), tmp_path / "untagged.ipynb")

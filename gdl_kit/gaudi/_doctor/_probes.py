@@ -6,10 +6,10 @@ import importlib.util
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import gdl_kit
+from gdl_kit import _bridge
 
 
 def start(argument: None) -> None:
@@ -27,20 +27,19 @@ def run(step: str) -> Any:
 
 
 def _bridge_files() -> dict[str, str | None] | None:
-    """Read, not imported: the bridge has no `__version__`, and may well fail to load."""
-    spec = importlib.util.find_spec("habana_frameworks")
-    if spec is None:
+    """Read, not imported: the bridge may well fail to load."""
+    folder = _bridge.folder()
+    if folder is None:
         return None
     version = built_for = None
     with suppress(importlib.metadata.PackageNotFoundError):
         version = importlib.metadata.version("habana-torch-plugin")
-    for folder in spec.submodule_search_locations or []:
-        with suppress(OSError, UnicodeError):
-            built_for = Path(folder, "torch", "required_version.txt").read_text().strip()
+    with suppress(OSError, UnicodeError):
+        built_for = (folder / "required_version.txt").read_text().strip()
     return {"version": version, "built_for": built_for}
 
 
-def _bridge() -> None:
+def _load_bridge() -> None:
     importlib.import_module("torch")
     importlib.import_module("habana_frameworks.torch.core")
 
@@ -49,6 +48,8 @@ def _card() -> dict[str, Any] | None:
     torch = importlib.import_module("torch")
     if not torch.hpu.is_available():
         return None
+    _bridge.load()
+    _bridge.choose_card()  # examine the card that setup() would take
     # A card that another process holds still counts as available; only using it tells.
     total = torch.ones(3).to("hpu").sum().item()
     if total != 3:
@@ -70,7 +71,7 @@ def _compiler() -> str:
 
 _PROBES: dict[str, Callable[[], Any]] = {
     "bridge files": _bridge_files,
-    "bridge": _bridge,
+    "bridge": _load_bridge,
     "card": _card,
     "device": _device,
     "compiler": _compiler,

@@ -9,7 +9,9 @@ import importlib.util
 import os
 import sys
 from pathlib import Path
+from types import ModuleType
 
+from gdl_kit import _bridge
 from gdl_kit.device import DeviceError
 
 BRIDGE_FOLDER = Path(__file__).with_name("bridge")
@@ -26,22 +28,39 @@ def emulate() -> None:
         DeviceError: Intel's real bridge is installed, lazy mode is selected, a GPU is already in
             use, or there is no C++ compiler.
     """
-    found = importlib.util.find_spec("habana_frameworks")
-    places = [Path(place) for place in found.submodule_search_locations or []] if found else []
-    if found is not None and BRIDGE_FOLDER / "habana_frameworks" not in places:
+    installed = _bridge.folder()
+    if installed is None:
+        _start()
+    elif installed.is_relative_to(BRIDGE_FOLDER):
+        importlib.import_module("habana_frameworks.torch.core")
+    else:
         raise DeviceError(
-            f"Intel's Gaudi bridge is installed ({places[0] if places else found.origin}), and the "
-            "emulated device will not shadow it. Use gdl_kit.gaudi.audit() on the card itself, or "
-            "emulate in an environment without habana_frameworks."
+            f"Intel's Gaudi bridge is installed ({installed}), and the emulated device will not "
+            "shadow it. Use gdl_kit.gaudi.audit() on the card itself, or emulate in an "
+            "environment without habana-torch-plugin."
         )
-    if found is None:
-        sys.path.append(str(BRIDGE_FOLDER))
+    os.environ["PT_HPU_LAZY_MODE"] = "0"
+
+
+def _start() -> None:
+    # Intel's media loader makes a package of the same name, whose parts should stay importable.
+    other = importlib.util.find_spec(_bridge.PACKAGE)
+    other_places = list(other.submodule_search_locations or []) if other else []
+    other_modules = _unload_package()
+    # A namespace package yields to ours wherever ours is on the path; a regular one does not.
+    position = 0 if other and other.origin else len(sys.path)
+    sys.path.insert(position, str(BRIDGE_FOLDER))
     try:
         importlib.import_module("habana_frameworks.torch.core")
-    except BaseException:
-        if found is None:  # leave no trace, so that setup() still finds the CPU
-            sys.path.remove(str(BRIDGE_FOLDER))
-            for name in [name for name in sys.modules if name.startswith("habana_frameworks")]:
-                del sys.modules[name]
+    except BaseException:  # leave no trace, so that setup() still finds the CPU
+        sys.path.remove(str(BRIDGE_FOLDER))
+        _unload_package()
+        sys.modules.update(other_modules)
         raise
-    os.environ["PT_HPU_LAZY_MODE"] = "0"
+    package = sys.modules[_bridge.PACKAGE]
+    package.__path__ = [*package.__path__, *other_places]
+
+
+def _unload_package() -> dict[str, ModuleType]:
+    names = [name for name in sys.modules if name.partition(".")[0] == _bridge.PACKAGE]
+    return {name: sys.modules.pop(name) for name in names}
