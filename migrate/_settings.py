@@ -23,7 +23,9 @@ _ASSIGNED = r"""["']?\s{0,9}[:=]\s{0,9}["']?"""
 _ADVICE = {
     r"\b(?:nvidia/cuda|nvcr\.io/|pytorch/pytorch:)[\w./:-]*": "start from Intel's Gaudi PyTorch "
     "image instead",
-    r"\b(?:CUDA|NVIDIA)_VISIBLE_DEVICES": "choose cards with HABANA_VISIBLE_MODULES",
+    r"\b(?:CUDA|NVIDIA)_VISIBLE_DEVICES": "choose one card with HABANA_VISIBLE_MODULES=N "
+    "HLS_MODULE_ID=N, or list the cards of torchrun's ranks in the first alone (N is a module id "
+    "from hl-smi -Q index,module_id -f csv)",
     r"\bnvidia-smi": "use hl-smi",
     r"\b(?:py)?torch[-_](?:scatter|sparse|cluster|spline[-_]conv)\b|\bpyg[-_]lib\b"
     r"|data\.pyg\.org|pytorch-geometric\.com/whl": "remove it: gdl_kit.compat.install() stands in "

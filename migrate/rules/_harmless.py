@@ -69,5 +69,8 @@ def _environment(node: ast.AST, name: str, program: Program) -> str | None:
     if _TUNING.fullmatch(name):
         return f"{name} has no effect on Gaudi"
     if name == "CUDA_VISIBLE_DEVICES" and _CARDS.fullmatch(string(statement.value) or ""):
-        return f"Gaudi ignores {name} and takes a free card; to choose, set HABANA_VISIBLE_MODULES"
+        return (
+            f"Gaudi ignores {name} and takes a free card; to choose, set "
+            "HABANA_VISIBLE_MODULES=N HLS_MODULE_ID=N to its module id"
+        )
     return None

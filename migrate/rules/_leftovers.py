@@ -11,8 +11,8 @@ from migrate.rules._syntax import keyword, last_name, receiver, string, within
 from migrate.rules._tests import is_own_flag, is_test
 
 VISIBLE = (
-    "Gaudi ignores it, even where it is emptied to force the CPU; choose cards with "
-    "HABANA_VISIBLE_MODULES, and the CPU by its name"
+    "Gaudi ignores it, even where it is emptied to force the CPU; choose a card's module id with "
+    "HABANA_VISIBLE_MODULES=N HLS_MODULE_ID=N, and the CPU by its name"
 )
 _AUTOCAST = 'use torch.autocast("hpu", dtype=torch.bfloat16), or gdl_kit.device.autocast()'
 _NO_SCALER = "use bfloat16, which Gaudi favours and which needs no scaling; pass enabled=False"
@@ -32,7 +32,7 @@ _BY_NAME = {
     r"torch\.cuda\.device_count": "it is 0 on Gaudi; use torch.hpu.device_count(), and one process "
     "per card",
     r"torch\.cuda\.(set_device|current_device|device)": "remove it: a process gets one card, "
-    "chosen with HABANA_VISIBLE_MODULES",
+    "chosen by its module id with HABANA_VISIBLE_MODULES=N HLS_MODULE_ID=N",
     r"torch\.cuda\.max_memory_allocated": "use gdl_kit.device.peak_memory(), or the same name in "
     "torch.hpu",
     r"torch\.cuda\.reset_(peak|max)_memory\w+": "use gdl_kit.device.reset_peak_memory(), or "

@@ -42,7 +42,7 @@ def warnings_by_file(*arguments):
         ("requirements.txt", "-f https://download.pytorch.org/whl/cu118", "without CUDA"),
         ("environment.yml", "  - cudatoolkit=11.3", "without CUDA"),
         ("Dockerfile.train", "FROM nvidia/cuda:12.1.0-base", "Gaudi PyTorch image"),
-        ("run.sh", "CUDA_VISIBLE_DEVICES=0 python a.py", "HABANA_VISIBLE_MODULES"),
+        ("run.sh", "CUDA_VISIBLE_DEVICES=0 python a.py", "_MODULES=N HLS_MODULE_ID=N"),
         ("job.sbatch", "#SBATCH --gres=gpu:1", "ask for Gaudi cards"),
     ],
 )

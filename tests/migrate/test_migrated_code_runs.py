@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from migrate.__main__ import main
@@ -27,12 +28,14 @@ def run(*arguments):
     return subprocess.check_output([sys.executable, *arguments], text=True)
 
 
+@pytest.mark.card_in_child
 def test_portable_script(tmp_path):
     (tmp_path / "train.py").write_text("\n".join(CELLS))
     run("-m", "migrate", tmp_path / "train.py", "--portable")
     assert run(tmp_path / "train.hpu.py").endswith(PRINTED)
 
 
+@pytest.mark.card_in_child
 def test_portable_notebook(tmp_path):
     cells = ["%%time\n" + CELLS[0], "!echo hello\n" + CELLS[1], *CELLS[2:]]
     assert main([str(save_notebook(tmp_path / "train.ipynb", *cells)), "--portable"]) == 0

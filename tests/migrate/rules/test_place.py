@@ -235,7 +235,7 @@ def test_trap_14_inputs_that_change_are_not_compiled():
     assert ".compile(" not in result.text
 
 
-def test_a_placed_program_trains_on_the_emulated_device(tmp_path):
+def test_a_placed_program_trains_on_the_emulated_device(tmp_path, no_real_bridge):
     pytest.importorskip("torch", minversion="2.6")
     program = TOP + (
         "model = GCN(34, 8, 2, 4)\ndata = dataset[0]\nweight = torch.ones(4)\n"
