@@ -1,7 +1,8 @@
 """An assignment of a tensor's elements to groups, and the few operators that read it.
 
-Everything here is `gather`, `scatter_add_` and `scatter_reduce_`. In eager mode on Gaudi 1.18 and
-1.19, `index_add_`, the backward of `index_select` and `segment_reduce` all run on the host.
+Everything here is `gather`, `scatter_add_` and `scatter_reduce_`. These stay on a Gaudi card in
+releases 1.18 to 1.24. `segment_reduce` runs on the host, and until 1.21 so did `index_add_`, which
+is also the backward pass of `index_select` (all read from Intel's source).
 Large CPU tensors go to the kernels of `_host_reduce` instead.
 """
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from gdl_kit.ops import _checks, _host_reduce, _rows
+from gdl_kit.ops._gather import gather
 
 _Result = TypeVar("_Result")
 
@@ -80,7 +82,7 @@ class Groups:
         if self.on_host(per_group):
             return self._indexed(lambda: _host_reduce.Spread.apply(per_group, self))
         index = self.index.expand(resized(per_group, self.dim, self.index.size(self.dim)))
-        return self._indexed(lambda: per_group.gather(self.dim, index))
+        return self._indexed(lambda: gather(per_group, self.dim, index))
 
     def fused(
         self, src: Tensor, fast: Callable[[Tensor], Tensor], portable: Callable[[Tensor], Tensor]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gdl_kit.ops import _host_reduce
+from gdl_kit.ops._gather import gather
 from gdl_kit.ops._groups import Groups, align
 
 # float32 holds every integer up to here.
@@ -68,7 +69,7 @@ def extreme(
             return winner, position
     else:
         position = _first_position(values == groups.spread(bound(values, groups, largest)), groups)
-    winner = src.gather(groups.dim, position.clamp(max=length - 1))
+    winner = gather(src, groups.dim, position.clamp(max=length - 1))
     found = position < length
     if out is None:
         return torch.where(found, winner, 0), position

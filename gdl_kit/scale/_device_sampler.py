@@ -14,6 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gdl_kit.ops._gather import gather
 from gdl_kit.scale._arguments import as_nodes
 from gdl_kit.scale._sample import Adj, Sample
 from gdl_kit.scale._topology import CSRTopo
@@ -26,10 +27,11 @@ class DeviceSampler:
         if -1 in sizes:
             raise ValueError('a fan-out of -1 has no fixed shape: use mode="CPU", or a number')
         self._sizes, self._device, self._count = sizes, device, topology.node_count
-        self._first, self._degree = topology.indptr.to(device), topology.degree.to(device)
+        self._first = _upload(topology.indptr, device)
+        self._degree = _upload(topology.degree, device)
         # One entry more, for empty slots to read.
-        self._indices = F.pad(topology.indices, (0, 1)).to(device)
-        self._eid = F.pad(topology.eid, (0, 1), value=-1).to(device)
+        self._indices = _upload(F.pad(topology.indices, (0, 1)), device)
+        self._eid = _upload(F.pad(topology.eid, (0, 1), value=-1), device)
 
     def sample(self, targets: Any, generator: torch.Generator | None) -> Sample:
         # Ids that are on the device already are left to torch: checking them would wait for it.
@@ -48,17 +50,28 @@ class DeviceSampler:
         adjs = []
         for size in self._sizes:
             count = len(nodes)
-            degree = torch.where(real, self._degree.gather(0, nodes), 0)[:, None]
+            degree = torch.where(real, _read(self._degree, nodes), 0)[:, None]
             used = torch.arange(size, device=self._device) < degree
-            at = self._first.gather(0, nodes)[:, None] + _offsets(degree, size, generator)
+            at = _read(self._first, nodes)[:, None] + _offsets(degree, size, generator)
             at = torch.where(used, at, len(self._indices) - 1).flatten()
             places = torch.arange(count * (size + 1), device=self._device)
             owners = torch.where(used, places[:count, None], spare).flatten()
             edge_index = torch.stack([places[count:], owners])
-            adjs.append(Adj(edge_index, self._eid.gather(0, at), (len(places), count)))
-            nodes = torch.cat([nodes, self._indices.gather(0, at)])
+            adjs.append(Adj(edge_index, _read(self._eid, at), (len(places), count)))
+            nodes = torch.cat([nodes, _read(self._indices, at)])
             real = torch.cat([real, used.flatten()])
         return Sample(nodes, spare, adjs[::-1])
+
+
+def _upload(table: Tensor, device: torch.device) -> Tensor:
+    """For Gaudi as int32 if that holds it, or `gather` would split the whole table at each hop."""
+    if device.type == "hpu" and torch.equal(table.int().long(), table):
+        table = table.int()
+    return table.to(device)
+
+
+def _read(table: Tensor, at: Tensor) -> Tensor:
+    return gather(table, 0, at).long()
 
 
 def _offsets(degree: Tensor, size: int, generator: torch.Generator | None) -> Tensor:

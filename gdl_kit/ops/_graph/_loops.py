@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gdl_kit.ops import _reduce
+from gdl_kit.ops._gather import gather
 from gdl_kit.ops._graph._edges import SOURCE, TARGET, Edges
 from gdl_kit.ops._groups import Groups
 
@@ -32,7 +33,7 @@ def looped_weights(edges: Edges, weight: Tensor, fill_value: float) -> Tensor:
         is_loop = is_loop & edges.mask
     backwards = Groups(edges.index[TARGET].flip(0), 0, edges.sizes[TARGET])
     had_loop, last = _reduce.extreme(is_loop.flip(0).float(), backwards, None, largest=True)
-    own = weight.flip(0).gather(0, last[:count].clamp(max=len(weight) - 1))
+    own = gather(weight.flip(0), 0, last[:count].clamp(max=len(weight) - 1))
     return torch.cat([weight, torch.where(had_loop[:count] > 0, own, fill_value)])
 
 

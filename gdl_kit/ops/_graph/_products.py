@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from gdl_kit.ops import _reduce
+from gdl_kit.ops._gather import gather
 from gdl_kit.ops._graph._edges import SOURCE, TARGET, Edges, remember
 from gdl_kit.ops._host import to_array
 from gdl_kit.ops._rows import allocate, is_ordinary, suits_host
@@ -66,7 +67,9 @@ def neighbour_extreme(x: Tensor, weight: Tensor | None, edges: Edges, largest: b
     with torch.no_grad():
         winner = _winners(x, weight, edges, largest)
     edge = winner.clamp(max=count - 1)
-    value = x.gather(0, edges.index[SOURCE].gather(0, edge.flatten()).view_as(edge))
+    # These ids are the next gather's index, which Gaudi's bridge narrows to int32 in any case.
+    source = gather(edges.index[SOURCE], 0, edge.flatten(), fits_int32=True)
+    value = x.gather(0, source.view_as(edge))
     found = winner < count
     value = torch.where(found, value, 0)
     if weight is None:

@@ -4,14 +4,15 @@ import numpy as np
 from torch import Tensor
 
 from gdl_kit.ops import _reduce
+from gdl_kit.ops._gather import gather
 from gdl_kit.ops._groups import Groups, align, resized
 from gdl_kit.ops._sparse._pattern import Pattern
 
 
 def take(values: Tensor, index: Tensor, dim: int = 0) -> Tensor:
-    """`index_select`, whose own backward pass runs on the host."""
+    """`index_select`, whose own backward pass ran on the host until Gaudi release 1.21."""
     shape = resized(values, dim, index.size(0))
-    return values.gather(dim, align(index, values.dim(), dim).expand(shape))
+    return gather(values, dim, align(index, values.dim(), dim).expand(shape))
 
 
 def pick(value: Tensor | None, entries: np.ndarray, pattern: Pattern) -> Tensor | None:
