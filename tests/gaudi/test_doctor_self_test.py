@@ -74,6 +74,7 @@ def test_every_public_op_and_layer_has_a_case():
     }
     covered = {name.partition(":")[0] for name in all_cases()}
     compute_nothing = {"nn.Bucket", "nn.ConversionReport"}
+    public.add("scale.GraphSageSampler")  # the one part of scale that computes on the device
     assert covered == public - compute_nothing, "each needs a case in gdl_kit/gaudi/_doctor/cases/"
 
 
@@ -115,7 +116,7 @@ def test_sabotaged_ops_are_caught_and_a_crash_loses_nothing(quick, tmp_path, mon
     assert main(["doctor", "--self-test", "--emulate", "--only", *only]) == 1
 
     rows = json.loads(_result_file.DEFAULT_PATH.read_text())["comparisons"]
-    assert [row["status"] for row in rows] == ["differs"] * 4 + ["error"] + ["agrees"] * 3
+    assert [row["status"] for row in rows] == ["differs"] * 4 + ["error"] + ["agrees"] * 5
     assert rows[0]["value_error"] == pytest.approx(0.1, rel=1e-3)
     assert (rows[2]["value_error"], rows[2]["gradient_error"]) == (0, pytest.approx(0.5))
     assert "exit status 9" in rows[4]["error"]
@@ -125,7 +126,7 @@ def test_on_a_cpu_it_says_so_and_keeps_the_earlier_file(quick, capsys):
     _result_file.DEFAULT_PATH.write_text("earlier")
     assert main(["doctor", "--self-test", "--only", "scatter_max"]) == 0
     printed = capsys.readouterr().out
-    assert "The CPU was compared with itself" in printed and "2 of 2 comparisons" in printed
+    assert "The CPU was compared with itself" in printed and "4 of 4 comparisons" in printed
     assert "Wrote gdl-kit-self-test-2.json" in printed
     assert _result_file.DEFAULT_PATH.read_text() == "earlier"
 
@@ -165,6 +166,7 @@ def test_only_selects_by_name_family_or_pattern():
     assert _self_test.select(cases, ["scatter"]) == (cases[:2], [])
     assert _self_test.select(cases, ["nn", "*_max"]) == (cases[2:], [])
     assert _self_test.select(cases, ["f6"]) == ([], ["F6", "F6:gather", "F6:int32"])
+    assert _self_test.select(cases, ["F1"]) == ([], ["F1", "F1:normalise-on-cpu", "F1:pad"])
 
 
 @pytest.mark.parametrize(
@@ -191,9 +193,11 @@ def test_integers_must_be_equal():
 
 @pytest.mark.parametrize("name", [name for name in ATTEMPTS if ":" in name])
 def test_a_workaround_computes_what_the_original_does(name):
-    original, changed = (evaluate(PROGRAMS[n], CPU, torch.float32) for n in (name[:2], name))
+    failure = name.partition(":")[0]
+    original, changed = (evaluate(PROGRAMS[n], CPU, torch.float32) for n in (failure, name))
     measured = difference(changed, original, 1e-4)
-    assert measured["error"] is None and measured["gradient_error"] is not None
+    assert measured["error"] is None and measured["value_error"] is not None
+    assert (measured["gradient_error"] is None) == (failure == "F11")  # integers have no gradient
 
 
 @pytest.mark.parametrize(
@@ -204,6 +208,9 @@ def test_a_workaround_computes_what_the_original_does(name):
         ("F3", "RuntimeError: Input sizes must be equal", None, "reproduced"),
         ("F4", "Graph compile failed. synStatus=synStatus 26 [Generic", None, "reproduced"),
         ("F5", "Graph compile failed. synStatus=synStatus 26 [Generic", None, "reproduced"),
+        ("F11", "Graph compile failed. synStatus=synStatus 26 [Generic", None, "reproduced"),
+        ("F12:clone", "Graph compile failed. synStatus=synStatus 26 [Gen", None, "reproduced"),
+        ("F11:digits", None, "output 0 differs in 3 of 32 places", "other error"),
         ("F1", "Invalid argument", None, "other error"),
         ("F1", "RuntimeError: Node reshape failed", None, "other error"),
         ("F1", None, "output 0 is off by 0.5", "other error"),

@@ -9,7 +9,8 @@ __all__ = ["ATTEMPTS", "run", "start"]
 
 _TOLERANCE = 1e-2  # whole models; the wrong gradient that is looked for halves the learning
 
-# A name with a colon is a workaround that nobody has yet tried on a card.
+# A name with a colon is a workaround. Others have used F11:int32 and F12:clone on a card, and
+# nobody has yet tried the rest on one.
 ATTEMPTS = {
     "F1": "compiled GCNConv on batches of varying size",
     "F1:normalise-on-cpu": "self-loops and normalisation made on the CPU first",
@@ -24,6 +25,12 @@ ATTEMPTS = {
     "F6:gather": "gather on a plain parameter",
     "F6:int32": "int32 indices",
     "F7": "backward of a sparse nn.Embedding",
+    "F11": "gather of int64 data",
+    "F11:int32": "the data narrowed to int32",
+    "F11:digits": "the kit's route, in three int32 digits",
+    "F11:index-select": "index_select in place of gather",
+    "F12": "scatter whose source is its input",
+    "F12:clone": "a copy of the input as the source",
 }
 
 

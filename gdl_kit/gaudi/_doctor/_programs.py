@@ -1,7 +1,7 @@
-"""Small programs with the triggers of the failures seen on a Gaudi 2 with release 1.18.
+"""Small programs with the triggers of the failures that others have seen on a card.
 
-They use stock PyG and torch, never the kit's ops. PyG is imported only by those that need it,
-because each program has a process to itself.
+They use stock PyG and torch; only the workaround F11:digits is the kit's. PyG is imported only by
+those that need it, because each program has a process to itself.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 import gdl_kit
 from gdl_kit.gaudi._doctor._difference import backward
 from gdl_kit.gaudi._doctor.cases import Case, Given
+from gdl_kit.ops._gather import gather_by_digits
 
 _WIDTH = 16
 # Nodes and edges. The second size makes Dynamo compile again with symbolic shapes.
@@ -147,6 +148,28 @@ def _by_gather(table: nn.Embedding, index: Tensor) -> Tensor:
     return rows.reshape(*index.shape, _WIDTH)
 
 
+def _int64_data(given: Given, gather: Callable[[Tensor, int, Tensor], Tensor]) -> list[Tensor]:
+    """A vector of ids, and whole columns of a matrix. The values fit int32, and have both signs."""
+    ids, table = given.index(100, below=2000) - 1000, given.index(4, 100, below=2000) - 1000
+    index = given.index(32, below=100)
+    return [gather(ids, 0, index), gather(table, 1, index.repeat(4, 1))]
+
+
+def _as_int32(values: Tensor, dim: int, index: Tensor) -> Tensor:
+    return values.int().gather(dim, index).long()
+
+
+def _by_index_select(values: Tensor, dim: int, index: Tensor) -> Tensor:
+    return values.index_select(dim, index[0] if index.dim() == 2 else index)
+
+
+def _own_input(given: Given, source: Callable[[Tensor], Tensor]) -> list[Tensor]:
+    """Each row is put in another order, in floats and as a mask."""
+    order = torch.rand(4, _WIDTH, generator=given.generator).argsort(dim=1).to(given.device)
+    values = given.values(4, _WIDTH)
+    return [rows.scatter(1, order, source(rows)) for rows in (values, values > 0)]
+
+
 PROGRAMS: dict[str, Case] = {
     "F1": _gcn,
     "F1:normalise-on-cpu": partial(_gcn, normalise_on_cpu=True),
@@ -161,4 +184,10 @@ PROGRAMS: dict[str, Case] = {
     "F6:gather": partial(_embedding, look_up=_by_gather),
     "F6:int32": partial(_embedding, look_up=lambda table, index: table(index.int())),
     "F7": partial(_embedding, look_up=lambda table, index: table(index), sparse=True),
+    "F11": partial(_int64_data, gather=torch.gather),
+    "F11:int32": partial(_int64_data, gather=_as_int32),
+    "F11:digits": partial(_int64_data, gather=gather_by_digits),
+    "F11:index-select": partial(_int64_data, gather=_by_index_select),
+    "F12": partial(_own_input, source=lambda rows: rows),
+    "F12:clone": partial(_own_input, source=torch.clone),
 }

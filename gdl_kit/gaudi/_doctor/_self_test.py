@@ -14,6 +14,7 @@ from gdl_kit.gaudi.pitfalls import PITFALLS, match_error
 _HARDWARE, _COMPARE, _ATTEMPT = (f"{__package__}._{n}" for n in ("hardware", "compare", "attempts"))
 _UNMEASURED = {"value_error": None, "gradient_error": None, "tolerance": None}
 _SILENT_FAILURE = "F6"
+# The entry that explains each failure's error text, which need not be the audit's finding for it.
 _PITFALL_OF = {
     "F1": PITFALLS["compile-dynamic-shapes"],
     "F2": PITFALLS["batchnorm-eval"],
@@ -22,6 +23,8 @@ _PITFALL_OF = {
     "F5": PITFALLS["graph-compile-failed"],
     "F6": PITFALLS["embedding-grad"],
     "F7": PITFALLS["sparse"],
+    "F11": PITFALLS["graph-compile-failed"],
+    "F12": PITFALLS["graph-compile-failed"],
 }
 
 

@@ -1,9 +1,9 @@
-"""Host work on a graph that lives on the device. One seed gives the same draws on every device."""
+"""Sampling from a graph that lives on the device. One seed gives the same draws on every device."""
 
 import torch
 from torch import Tensor
 
-from gdl_kit import ops
+from gdl_kit import ops, scale
 from gdl_kit.gaudi._doctor.cases import Case, Given
 
 _NODES, _DEGREE = 24, 4
@@ -34,9 +34,18 @@ def _hetero_sample(given: Given) -> list[Tensor]:
     return [rows[kind], cols[kind], nodes["item"]]
 
 
+def _sample_on_device(given: Given) -> list[Tensor]:
+    edge_index = torch.randint(_NODES, (2, _NODES * _DEGREE), generator=given.generator)
+    topology = scale.CSRTopo(edge_index, num_nodes=_NODES)
+    sampler = scale.GraphSageSampler(topology, [3, 2], given.device, mode="GPU", seed=0)
+    nodes, _, hops = sampler.sample(given.index(4, below=_NODES))
+    return [nodes, *(hop.edge_index for hop in hops), *(hop.e_id for hop in hops)]
+
+
 CASES: dict[str, Case] = {
     "ops.random_walk": _walk,
     "ops.neighbor_sample": _sample,
     "ops.hetero_neighbor_sample": _hetero_sample,
     "ops.metis": lambda given: ops.metis(*_graph(given), 3),
+    "scale.GraphSageSampler:on-device": _sample_on_device,
 }
