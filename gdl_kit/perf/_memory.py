@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gdl_kit import device as devices
 from gdl_kit.perf._operators import enclosing
-from gdl_kit.perf._recording import STEP, record
+from gdl_kit.perf._recording import STEP, record, torch_events
 
 if TYPE_CHECKING:
     import torch
@@ -49,7 +49,7 @@ def measure_memory(step: Callable[[], object], device: torch.device) -> Memory:
 def _from_allocations(step: Callable[[], object], device: torch.device) -> Memory:
     """The process's resident size would say little: the C allocator keeps what tensors free."""
     profiler = record(step, 1, device, memory=True)
-    call = next(event for event in profiler.events() if event.name == STEP)
+    call = next(event for event in torch_events(profiler) if event.name == STEP)
     # events() keeps only each operator's net bytes, which hides the peaks inside operators.
     raw = profiler.profiler.kineto_results
     changes = [

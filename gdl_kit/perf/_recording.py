@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gdl_kit import device as devices
@@ -29,10 +30,9 @@ def record(
     """
     import torch
 
-    activities = devices.profiler_activities(device)
     with _outside_audits(), _without_chatter(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Profiler clears events")
-        with torch.profiler.profile(activities=activities, profile_memory=memory) as profiler:
+        with _new_profiler(device, memory) as profiler:
             step()
             devices.synchronize(device)
             for _ in range(calls):
@@ -40,6 +40,47 @@ def record(
                     step()
                 devices.synchronize(device)
     return profiler
+
+
+def _new_profiler(device: torch.device, memory: bool) -> Any:
+    import torch
+
+    try:
+        activities = devices.profiler_activities(device)
+        return torch.profiler.profile(activities=activities, profile_memory=memory)
+    except TypeError:
+        if device.type != "hpu":
+            raise
+    # Off its Kineto route, Gaudi's bridge hands torch None for HPU, which torch 2.13 refuses.
+    host = devices.profiler_activities("cpu")
+    return torch.profiler.profile(activities=host, profile_memory=memory)
+
+
+def torch_events(profiler: Any) -> Any:
+    """The profiler's event tree, less the events that belong to no operator.
+
+    On its Kineto route, Gaudi's bridge reports the work of its own threads, with no id. torch files
+    that under the caller's thread, where it would cut operators off from the step that ran them.
+    """
+    from torch.autograd.profiler_util import EventList
+
+    events = profiler.events()
+    kept = EventList([event for event in events if event.id != 0])
+    if len(kept) == len(events):
+        return events
+    for event in kept:
+        event.cpu_parent, event.cpu_children = None, []
+    kept._build_tree()
+    return kept
+
+
+def export_trace(profiler: Any, path: Path) -> None:
+    """Write a Chrome trace, with the card's events.
+
+    `profiler.export_chrome_trace` hands on to the call below. From torch 2.13 it adds an argument
+    that the override in Gaudi's bridge lacks, and so raises TypeError on release 1.24.2.
+    """
+    profiler.profiler.export_chrome_trace(str(path))
 
 
 @contextmanager

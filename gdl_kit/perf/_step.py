@@ -12,7 +12,7 @@ import gdl_kit
 from gdl_kit import device as devices
 from gdl_kit.perf._memory import measure_memory
 from gdl_kit.perf._operators import operator_times
-from gdl_kit.perf._recording import record
+from gdl_kit.perf._recording import record, torch_events
 from gdl_kit.perf._result import EMULATED, StepProfile
 from gdl_kit.perf._timing import time_calls
 
@@ -61,7 +61,7 @@ def profile_step(
     warmup_ms = time_calls(step, warmup, device)
     times_ms = time_calls(step, repeats, device)
     memory = measure_memory(step, device)
-    clock, operators = operator_times(record(step, traced, device).events())
+    clock, operators = operator_times(torch_events(record(step, traced, device)))
     return StepProfile(
         label=label,
         device=EMULATED if devices.is_emulated(device) else str(device),

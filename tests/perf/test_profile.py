@@ -18,6 +18,7 @@ from gdl_kit import perf
 from gdl_kit.cli import main
 from gdl_kit.perf._runs.graphs import load_graph
 from gdl_kit.perf._runs.measure import kernel_ms
+from tests.perf import bridge_profiler
 
 # The environment picks each repeat's fate, so one worker serves all of them.
 FRAGILE = """
@@ -111,6 +112,25 @@ def test_each_way_to_fail_is_a_result(tmp_path):
     (again,) = perf.profile("own", "works", model, task, "karate", 2, "cpu", 1, progress=False)
     (earlier,) = perf.Results.load(tmp_path / "fragile" / "results.earlier.json")
     assert (again.status, earlier) == ("crashed", results[-2])
+
+
+@pytest.mark.parametrize("route", ["own", "kineto"])
+def test_operators_and_trace_come_through_the_bridges_profiler(tmp_path, route):
+    stand_in = f"__import__('runpy').run_path({bridge_profiler.__file__!r})"
+    model = fragile(tmp_path, f"{stand_in}['install']({route!r}, setattr)")
+    (run,) = perf.profile("own", None, model, None, "karate", 2, "cpu", 1)
+    assert (run.status, run.error) == ("ok", "")
+    assert "aten::addmm" in {entry.operator for entry in run.operators}
+    events = json.loads(gzip.decompress(run.trace.read_bytes()))["traceEvents"]
+    assert any(event.get("name") == "aten::addmm" for event in events)
+    assert kernel_ms(events) == pytest.approx(bridge_profiler.KERNEL_MS)
+
+
+def test_operators_survive_a_trace_that_cannot_be_written(tmp_path):
+    model = fragile(tmp_path, "delattr(torch.autograd.profiler.profile, 'export_chrome_trace')")
+    (run,) = perf.profile("own", None, model, None, "karate", 2, "cpu", 1)
+    assert (run.status, run.trace, run.utilisation) == ("ok", None, None)
+    assert run.operators and "not measured: utilisation, memory (crashed" in run.error
 
 
 def test_a_variant_that_hangs_is_stopped(tmp_path):

@@ -19,7 +19,7 @@ import torch
 from gdl_kit import device as devices
 from gdl_kit.perf._memory import peak_rise
 from gdl_kit.perf._operators import operator_times
-from gdl_kit.perf._recording import record
+from gdl_kit.perf._recording import export_trace, record, torch_events
 from gdl_kit.perf._runs import primitives
 from gdl_kit.perf._runs.frameworks import import_dgl, import_file
 from gdl_kit.perf._runs.job import EMULATED, TRACE, Job
@@ -28,7 +28,8 @@ from gdl_kit.perf._step import describe_environment
 from gdl_kit.perf._timing import time_calls, time_for
 
 _TRACED = 2
-# Work on the device, as CUDA's traces name it, and Gaudi's (read from the 1.19 bridge's source).
+# Work on the device. CUDA and the Kineto route of Gaudi's bridge use the first three names, and the
+# bridge's older route the others (read from its 1.24.2 and 1.19 source).
 _KERNELS = ("kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset")
 
 
@@ -78,18 +79,16 @@ def measure(job: Job) -> Iterator[dict[str, Any]]:
 
     with primitives.marked(code):
         profiler = record(work.train, _TRACED, device)
-    clock, operators = operator_times(profiler.events())
+    clock, operators = operator_times(torch_events(profiler))
+    rows = [dataclasses.replace(row, time_ms=round(row.time_ms, 4)) for row in operators]
+    yield {"clock": clock, "operators": list(map(dataclasses.asdict, rows))}
+
     events = _export(profiler, Path(job.folder))
     if device.type == "cpu":
         utilisation = busy / sum(epochs)
     else:  # the profiler slows the host, so its kernels are set against an epoch without it
         utilisation = kernel_ms(events) / (_TRACED + 1) / statistics.median(epochs)
-    rows = [dataclasses.replace(row, time_ms=round(row.time_ms, 4)) for row in operators]
-    yield {
-        "clock": clock,
-        "operators": list(map(dataclasses.asdict, rows)),
-        "utilisation": round(min(utilisation, 1), 4) or None,
-    }
+    yield {"utilisation": round(min(utilisation, 1), 4) or None}
 
     # Built afresh, now that every library is loaded and compiled and so does not count.
     del work, inference, profiler, events
@@ -119,7 +118,7 @@ def kernel_ms(events: Iterable[dict[str, Any]]) -> float:
 
 def _export(profiler: Any, folder: Path) -> list[dict[str, Any]]:
     plain = folder / "trace.json"
-    profiler.export_chrome_trace(str(plain))
+    export_trace(profiler, plain)
     trace = json.loads(plain.read_bytes().decode(errors="replace"), strict=False)
     for private in ("traceName", "host_name"):  # traces get passed around
         trace.pop(private, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import os
 import sys
 import tempfile
 import warnings
@@ -24,6 +25,14 @@ from gdl_kit.perf._translate import PathLike
 
 if TYPE_CHECKING:
     from gdl_kit.device import DeviceLike
+
+_CARD_HELD = (
+    "This process has already used the Gaudi card, and holds it until it ends. A card serves one "
+    "process at a time, so the processes that profile() starts could not get it. Restart Python "
+    "(in a notebook: the kernel) and call profile() before anything is put on the card, or shut "
+    "this process down and run `gdl-kit bench`. To measure in this process, use profile_step(); "
+    'to compare on the host, pass device="cpu".'
+)
 
 
 def profile(
@@ -66,6 +75,10 @@ def profile(
         timeout: seconds for one repeat of one variant.
         machine: its name in the results; by default the hardware's.
         progress: show a progress bar.
+
+    Raises:
+        DeviceError: the device is missing or emulated, or this process holds the Gaudi card that
+            the workers need.
     """
     plan = Plan(resolve_device(device), epoch, test_times, batch_size, fan_out, threads, timeout)
     variants = _translate.pair_up(modes, labels, (*BACKENDS, "own"))
@@ -155,12 +168,15 @@ class Session:
         fields = self._launcher.run(job)
         if fields["status"] != "ok" and "repeats_ms" in fields:  # the timings are whole
             fault = f"{fields['status']}: {fields['error']}"
-            fields |= {"status": "ok", "error": f"Operators or memory were not measured ({fault})."}
+            later = {"operators": "operators", "utilisation": "utilisation", "peak_bytes": "memory"}
+            lost = ", ".join(word for field, word in later.items() if field not in fields)
+            fields |= {"status": "ok", "error": f"These were not measured: {lost} ({fault})."}
         for name in ("setup_ms", "first_epoch_ms", "inference_ms", "fingerprint"):
             fields[name] = (*getattr(run, name), *fields.get(name, ()))
         fields["repeats_ms"] = (*run.repeats_ms, *map(tuple, fields.get("repeats_ms", ())))
         if "operators" in fields:
             fields["operators"] = tuple(OperatorTime(**row) for row in fields["operators"])
+        if "utilisation" in fields:  # it is reported once the trace is written
             fields["trace"] = Path(job.folder, TRACE)
         self._machine = self._machine or fields.get("environment", {}).get("hardware")
         machine = run.machine or self._machine or "unknown machine"
@@ -171,7 +187,19 @@ def resolve_device(device: DeviceLike | int) -> str:
     chosen = devices.require(f"cuda:{device}" if isinstance(device, int) else device or "auto")
     if devices.is_emulated(chosen):
         raise devices.DeviceError(EMULATED)
+    if chosen.type == "hpu" and _holds_the_workers_card():
+        raise devices.DeviceError(_CARD_HELD)
     return str(chosen)
+
+
+def _holds_the_workers_card() -> bool:
+    """Asks only what does not take the card. Whether other processes hold cards is not known."""
+    import torch
+
+    hpu = vars(torch)["hpu"]
+    # The workers inherit this variable, and with it ask for the very card that this process has.
+    same_card = "HLS_MODULE_ID" in os.environ
+    return hpu.is_initialized() and (same_card or hpu.device_count() < 2)
 
 
 @contextmanager
