@@ -102,6 +102,14 @@ def test_a_busy_card_is_a_device_error_however_it_is_reached(python, tmp_path):
     assert "Device acquire failed" in printed and "Shut the other kernel down" in printed
 
 
+def test_the_doctor_examines_the_chosen_card(python, tmp_path):
+    container.install_bridge(tmp_path, modules=[4, 5])
+    program = "from gdl_kit.gaudi._doctor import _probes; _probes.run('card')"
+    with holding(tmp_path, 5):
+        printed = python(program, HABANA_VISIBLE_MODULES="5")
+    assert printed.endswith("RuntimeError: synStatus=8 [Device not found] Device acquire failed.\n")
+
+
 def test_release_1_18_has_only_init_to_guard():
     def init():
         raise RuntimeError("synStatus=8 [Device not found] Device acquire failed.")
@@ -271,6 +279,7 @@ def test_a_missing_device_says_what_to_do(wanted, message, monkeypatch):
 
 
 def test_cuda_comes_second(monkeypatch):
+    monkeypatch.setattr(neutral, "has_gaudi_bridge", lambda: False)
     monkeypatch.setattr(neutral, "_has_card", lambda: False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)

@@ -51,7 +51,10 @@ def _card() -> dict[str, Any] | None:
     _bridge.load()
     _bridge.choose_card()  # examine the card that setup() would take
     # A card that another process holds still counts as available; only using it tells.
-    total = torch.ones(3).to("hpu").sum().item()
+    try:
+        total = torch.ones(3).to("hpu").sum().item()
+    except _bridge.DeviceError as error:
+        raise (error.__cause__ or error) from None  # Intel's words; the doctor adds the advice
     if total != 3:
         raise ArithmeticError(f"the card says that 1 + 1 + 1 = {total}")
     return {"name": torch.hpu.get_device_name(), "count": torch.hpu.device_count()}
