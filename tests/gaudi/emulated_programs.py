@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -19,7 +20,7 @@ from torch_geometric.nn import GATConv, GCNConv, SAGEConv
 
 import gdl_kit
 
-# The functions of the 1.19 bridge's torch.hpu in eager mode, and their parameters.
+# The functions of the 1.19 bridge's torch.hpu in eager mode, three of 1.24's, and their parameters.
 BRIDGE = {
     "": """init is_initialized is_available device_count current_device synchronize seed seed_all
         initial_seed is_bf16_supported get_rng_state_all get_arch_list get_gencode_flags
@@ -27,12 +28,13 @@ BRIDGE = {
         enable_dynamic_shape disable_dynamic_shape get_dynamic_shape_status enable_optim_output_sif
         disable_optim_output_sif enable_inference_mode disable_inference_mode enable_quantization
         disable_quantization disable_const_section_serialization enable_matmul3d_2d_reshape
-        disable_matmul3d_2d_reshape recompute_sdp_enabled""",
+        disable_matmul3d_2d_reshape recompute_sdp_enabled is_inference_mode_enabled
+        is_matmul3d_2d_reshape_enabled""",
     "device": """get_device_name get_device_capability get_device_properties set_device device
         memory_usage utilization max_memory_allocated memory_allocated reset_peak_memory_stats
         reset_accumulated_memory_stats memory_stats memory_summary memory_reserved memory_cached
         max_memory_reserved max_memory_cached mem_get_info get_rng_state current_stream
-        default_stream""",
+        default_stream formatted_memory_stats""",
     "seed": "manual_seed manual_seed_all",
     "stream": "stream set_stream StreamContext get_stream_info",
     "enabled": "set_autocast_hpu_enabled enable_recompute_sdp",
@@ -76,6 +78,39 @@ def test_it_says_what_it_is(capsys):
     assert "emulated" in capsys.readouterr().out
     assert gdl_kit.device.is_emulated() and not gdl_kit.device.is_emulated("cpu")
     assert repr(torch.hpu.FloatTensor([1.5])) == "tensor([1.5000], device='hpu:0')"
+
+
+def test_what_accelerate_and_transformers_ask():
+    import habana_frameworks.torch.distributed.hccl  # noqa: F401
+    import habana_frameworks.torch.utils.experimental as htexp
+
+    assert find_spec("habana_frameworks") and find_spec("habana_frameworks.torch")
+    assert torch.get_device_module("hpu").is_available()
+    assert htexp._get_device_type() != htexp.synDeviceType.synDeviceGaudi
+    assert htexp._is_fp16_supported()
+    state = torch.hpu.random.get_rng_state_all()  # a Trainer's checkpoint holds this
+    first = torch.rand(2, device="hpu")
+    torch.hpu.random.set_rng_state_all(state)
+    assert torch.rand(2, device="hpu").equal(first)
+
+
+def test_is_hpu():
+    def sign(x):
+        return x if x.is_hpu else -x
+
+    x = torch.ones(1, device="hpu")
+    assert x.is_hpu and nn.Parameter(x).is_hpu and not x.cpu().is_hpu
+    compiled = torch.compile(sign, backend="hpu_backend", fullgraph=True)
+    assert (compiled(x).item(), compiled(x.cpu()).item()) == (1, -1)
+
+
+@pytest.mark.parametrize("name", ["inference_mode", "matmul3d_2d_reshape"])
+def test_a_switch_reads_back(name):
+    is_enabled = getattr(torch.hpu, f"is_{name}_enabled")
+    getattr(torch.hpu, f"enable_{name}")()
+    assert is_enabled()
+    getattr(torch.hpu, f"disable_{name}")()
+    assert not is_enabled()
 
 
 def test_no_time_is_reported():
@@ -213,6 +248,8 @@ def test_generators_and_seeding():
     generator = torch.Generator("hpu").manual_seed(1)
     assert generator.device.type == "hpu"
     assert draw(generator=generator) == first != draw(generator=generator)
+    assert draw(generator=torch.Generator().manual_seed(1)) == first  # a card takes the CPU's too
+    assert draw(generator=torch.hpu.random.default_generators[0].manual_seed(1)) == first
 
 
 def test_autocast_follows_the_bridges_lists():

@@ -13,6 +13,7 @@ from torch._dynamo.device_interface import DeviceInterface, register_interface_f
 
 def register(hpu: ModuleType) -> None:
     torch._register_device_module("hpu", hpu)
+    torch.Tensor.is_hpu = property(_is_hpu)  # type: ignore[attr-defined]
     torch._dynamo.register_backend(hpu_backend)
     _register_with_dynamo(hpu)
     _profile_the_host_only()
@@ -27,6 +28,10 @@ def hpu_backend(
     return aot_autograd(fw_compiler=boxed_nop, keep_inference_input_mutations=True)(
         graph_module, example_inputs
     )
+
+
+def _is_hpu(tensor: torch.Tensor) -> bool:
+    return tensor.device.type == "hpu"
 
 
 def _register_with_dynamo(hpu: ModuleType) -> None:

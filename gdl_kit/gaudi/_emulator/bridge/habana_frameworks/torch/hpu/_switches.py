@@ -25,6 +25,8 @@ __all__ = [
     "get_dynamic_shape_status",
     "get_sync_debug_mode",
     "is_autocast_hpu_enabled",
+    "is_inference_mode_enabled",
+    "is_matmul3d_2d_reshape_enabled",
     "recompute_sdp_enabled",
     "sdp_kernel",
     "setDeterministic",
@@ -49,6 +51,14 @@ enable_quantization, disable_quantization = _switch("quantization")
 
 def get_dynamic_shape_status() -> bool:
     return _settings.get("dynamic", False)
+
+
+def is_inference_mode_enabled() -> bool:
+    return _settings.get("inference", False)
+
+
+def is_matmul3d_2d_reshape_enabled() -> bool:
+    return _settings.get("reshape", False)
 
 
 def enable_const_section_serialization(path: Any, clear_path: bool, use_compression: bool) -> None:

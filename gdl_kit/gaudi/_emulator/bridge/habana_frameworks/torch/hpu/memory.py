@@ -9,6 +9,7 @@ from gdl_kit.gaudi._emulator import _shim
 from ._card import check_device
 
 __all__ = [
+    "formatted_memory_stats",
     "max_memory_allocated",
     "max_memory_cached",
     "max_memory_reserved",
@@ -83,3 +84,6 @@ def memory_stats(device: Any = None) -> dict[str, int]:
 def memory_summary(device: Any = None) -> str:
     rows = [f"{name:<20}{value:>16,}" for name, value in memory_stats(device).items()]
     return "\n".join([f"Memory of the {_shim.NAME}", *rows])
+
+
+formatted_memory_stats = memory_summary

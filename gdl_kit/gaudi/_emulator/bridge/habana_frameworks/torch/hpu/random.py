@@ -17,6 +17,8 @@ __all__ = [
     "set_rng_state_all",
 ]
 
+default_generators = [torch.default_generator]
+
 
 def get_rng_state(device: Any = "hpu") -> torch.Tensor:
     return torch.default_generator.get_state()
