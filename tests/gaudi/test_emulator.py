@@ -80,7 +80,7 @@ def test_an_old_torch_is_refused_before_any_compiler_runs(version, is_refused, t
 
 
 def test_it_builds_in_conda_forges_layout(tmp_path, monkeypatch):
-    """The headers and libraries lie in the environment, and the package links only to the latter."""
+    """Headers and libraries lie in the environment, and the package links only to the latter."""
     package = tmp_path / "lib" / "python3" / "site-packages" / "torch"
     (package / "lib").mkdir(parents=True)
     libraries = Path(torch.__file__).with_name("lib")

@@ -18,6 +18,14 @@ from gdl_kit.device import DeviceError
 _SOURCES = Path(__file__).with_name("shim")
 
 
+def check_torch_version() -> None:
+    if _torch_version() < (2, 6):
+        raise DeviceError(
+            f"The emulated Gaudi device needs torch 2.6 or later, and this is {torch.__version__}. "
+            "Upgrade torch, or emulate in another environment."
+        )
+
+
 def built_library() -> Path:
     """The shim's path. Processes that start together wait for the one that builds it."""
     library = cache_folder() / "emulator" / f"shim-torch{torch.__version__}-{_fingerprint()}.so"
@@ -43,6 +51,12 @@ def built_library() -> Path:
     return library
 
 
+def _torch_version() -> tuple[int, int]:
+    """Major and minor alone, so that a build such as 2.6.0a0 counts as 2.6."""
+    major, minor = torch.__version__.split(".")[:2]
+    return int(major), int(minor)
+
+
 def _fingerprint() -> str:
     digest = hashlib.sha256(
         f"{platform.machine()} {torch.version.git_version} {torch.__file__}".encode()
@@ -65,15 +79,25 @@ def _compiler() -> list[str]:
     )
 
 
+def _header_folders(root: Path) -> list[Path]:
+    """pip's torch holds its headers. conda-forge's links to libraries that lie beside them.
+
+    torch.utils.cpp_extension finds those only in an activated environment, which a notebook's
+    kernel often is not.
+    """
+    prefixes = [library.resolve().parents[1] for library in (root / "lib").glob("libc10.*")]
+    return [prefix / "include" for prefix in dict.fromkeys([root, *prefixes])]
+
+
 def _compile(compiler: list[str], library: Path) -> None:
     root = Path(torch.__file__).parent
     partial = library.with_suffix(".partial")  # an interrupted build must not look finished
     command = [
         *compiler,
-        "-std=c++20" if torch.__version__ >= "2.10" else "-std=c++17",
+        "-std=c++20" if _torch_version() >= (2, 10) else "-std=c++17",
         *("-O1", "-DNDEBUG", "-w", "-shared", "-fPIC"),
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
-        f"-I{root / 'include'}",
+        *(f"-I{folder}" for folder in _header_folders(root)),
         str(_SOURCES / "shim.cpp"),
         *(f"-L{root / 'lib'}", "-lc10", "-ltorch_cpu"),
         *("-o", str(partial)),
@@ -82,7 +106,7 @@ def _compile(compiler: list[str], library: Path) -> None:
     if done.returncode:
         raise DeviceError(
             f"The emulated Gaudi device does not compile against torch {torch.__version__}. "
-            f"It needs torch 2.6 or later and a C++20 compiler.\n{shlex.join(command)}\n"
+            f"It needs a C++20 compiler.\n{shlex.join(command)}\n"
             f"{done.stderr[:3000]}"
         )
     partial.replace(library)
