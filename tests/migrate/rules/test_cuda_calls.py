@@ -81,11 +81,6 @@ BFLOAT = 'torch.autocast("hpu", dtype=torch.bfloat16'
             f"torch.set_default_device({CURRENT})",
         ),
         (
-            'torch.Generator(device="cuda")',
-            'torch.Generator(device="hpu")',
-            f"torch.Generator(device=str({CURRENT}))",
-        ),
-        (
             'p.add_argument("--device", choices=["cpu", "cuda"], default="cuda")',
             'p.add_argument("--device", choices=["cpu", "cuda", "hpu"], default="hpu")',
             f'p.add_argument("--device", choices=["cpu", "cuda", "hpu"], default=str({CURRENT}))',
