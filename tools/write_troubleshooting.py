@@ -4,12 +4,13 @@ import argparse
 import sys
 from pathlib import Path
 
+from gdl_kit.gaudi import _releases
 from gdl_kit.gaudi.pitfalls import PITFALLS, SEVERITIES, Pitfall
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "troubleshooting.md"
 
 INTRODUCTION = """\
-<!-- Written by tools/write_troubleshooting.py from gdl_kit/gaudi/pitfalls.py. Edit those. -->
+<!-- Written by tools/write_troubleshooting.py from gdl_kit/gaudi/pitfalls/. Edit those. -->
 # Troubleshooting on Gaudi
 
 Search this page for a few words of your error message, or for the id of a finding from a
@@ -22,22 +23,25 @@ pitfall = match_error("Graph compile failed. synStatus=synStatus 26")  # None if
 print(pitfall.id, pitfall.fix)
 ```
 
-This project has no card. Each entry says how it is known: seen by others on a Gaudi 2 (in the
-notebooks of NAVER-INTEL-Co-Lab/gaudi-geometric-learning), inferred from the source of Intel's
-PyTorch bridge, or read in Intel's documentation. All of it is about eager mode. Later releases may
-have mended any of these."""
+This project has no card. Each entry says how it is known: seen by others on a card (in the
+notebooks of NAVER-INTEL-Co-Lab/gaudi-geometric-learning, or in public issue trackers), inferred
+from the source of Intel's PyTorch bridge, or read in Intel's documentation. All of it is about
+eager mode. A finding is reported for every [release](releases.md) unless Intel's source shows that
+it was mended, so a failure seen on one release may be gone in a later one."""
 
 LABELS = {
     "F1": ("compile-dynamic-shapes", "compiled `GCNConv` on batches of changing size"),
     "F2": ("batchnorm-eval", "`BatchNorm1d` in eval mode"),
     "F3": ("compile-dynamic-shapes", "the backward pass of a compiled GIN on changing batches"),
-    "F4": ("graph-compile-failed", "the backward pass of compiled DiffPool"),
-    "F5": ("graph-compile-failed", "the backward pass of PointNet with max aggregation"),
+    "F4": ("compile-diffpool", "the backward pass of compiled DiffPool"),
+    "F5": ("learned-max-grad", "the backward pass of PointNet with max aggregation"),
     "F6": ("embedding-grad", "`nn.Embedding` learns slowly or not at all"),
     "F7": ("sparse", "the backward pass of `nn.Embedding(sparse=True)`"),
     "F8": ("missing-extension", "PyG's compiled extensions do not load"),
     "F9": ("lazy-only", "a library calls `wrap_in_hpu_graph`"),
     "F10": ("card-busy", "another process holds the card"),
+    "F11": ("int64-gather", "`gather` of int64 data"),
+    "F12": ("scatter-own-input", "`scatter` whose source is its own input"),
 }
 
 LIMITS = """\
@@ -57,8 +61,10 @@ LIMITS = """\
   for it on the emulated device.
 - **Compiled models:** they really compile. Where the back end fuses operators (a real card, or
   torch's default), only batch norm, embeddings and changing sizes are checked among those fused.
-- **Operators outside the audit's table:** listed as unknown: they may run on the host.
-- **Other threads and processes:** not watched.\
+- **An operator that a release has no kernel for:** if PyTorch builds it from other operators, those
+  are judged; otherwise it is a `cpu-fallback`. The few that fit neither case are listed as unknown.
+- **Threads and processes:** `audit()` watches the threads that start inside its block. A dry run
+  watches the program's processes too.\
 """
 
 
@@ -75,8 +81,9 @@ def page() -> str:
         "## Errors that an audit cannot foresee",
         "When one of these ends an audited block, the report explains it in a note.",
         *(entry(one) for one in PITFALLS.values() if not one.finding),
-        "## The labels F1 to F10",
-        "This project numbers ten known failures. [The self-test](doctor.md) tries F1 to F7.",
+        "## The labels F1 to F12",
+        "This project numbers twelve known failures. [The self-test](doctor.md) tries all but F8 "
+        "to F10.",
     ]
     labels = ["| Label | Failure | Entry |", "|---|---|---|"]
     labels += [f"| {label} | {what} | {link(id)} |" for label, (id, what) in LABELS.items()]
@@ -97,7 +104,10 @@ def entry(pitfall: Pitfall) -> str:
     ]
     if whole:
         parts.append("\n".join(["```text", *whole, "```"]))
-    parts += [f"**Fix.** {pitfall.fix}", f"*Evidence: {pitfall.evidence}.*"]
+    evidence = f"Evidence: {pitfall.evidence}."
+    if (releases := _releases.with_pitfall(pitfall.id)) != _releases.EVERY:
+        evidence += f" It is reported {_releases.in_words(releases)}."
+    parts += [f"**Fix.** {pitfall.fix}", f"*{evidence}*"]
     return "\n\n".join(parts)
 
 

@@ -78,3 +78,12 @@ def test_training_on_the_host_never_reaches_the_card():
         nn.Linear(2, 1).to("hpu")(torch.ones(2).to("hpu")).backward()
         optimizer.step()
     assert not ids(report)
+
+
+@pytest.mark.parametrize(("release", "expected"), [("1.21", {"hpu-generator"}), ("1.22", set())])
+def test_a_generator_on_the_card_is_a_risk_until_1_21(release, expected):
+    with audit(release) as report:
+        torch.rand(1, generator=torch.Generator()).to("hpu")
+        assert not report.findings
+        torch.rand(1, device="hpu", generator=torch.Generator("hpu"))
+    assert ids(report) == expected

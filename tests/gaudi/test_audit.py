@@ -1,5 +1,7 @@
 """Findings in eager code that need no device. test_audit_emulated.py runs them on one too."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,7 @@ from torch_geometric.utils import coalesce
 
 from gdl_kit import ops
 from gdl_kit.gaudi import audit
-from gdl_kit.gaudi._audit import _locator, _operators
+from gdl_kit.gaudi._audit import _locator, _operators, _rules
 from tests.gaudi.audit_tools import DEVICE, GCN, HAS_CARD, graph, ids, marked, places, train
 
 
@@ -48,11 +50,15 @@ def test_a_custom_backward_is_blamed_itself():
         (lambda x, i: i.sort(), None),
         (lambda x, i: x.sort(dim=1, stable=True), None),
         (lambda x, i: x.repeat(1, 10).sort(dim=1, stable=True), "cpu-fallback"),
-        (lambda x, i: x.unique(dim=0), "cpu-fallback"),
+        (lambda x, i: i.unique_consecutive(), "cpu-fallback"),
         (lambda x, i: torch.linalg.eigh(x.t() @ x), "cpu-fallback"),
         (lambda x, i: F.embedding_bag(i[None], x), "cpu-fallback"),
         (lambda x, i: x.index_reduce(0, i, x[i], "mean"), "cpu-fallback"),
-        (lambda x, i: x.index_reduce(0, i, x[i], "amax"), None),
+        (lambda x, i: F.scaled_dot_product_attention(*[x[None, None]] * 3), None),
+        (lambda x, i: i.gather(0, i), "int64-gather"),
+        (lambda x, i: i.int().gather(0, i), None),
+        (lambda x, i: i.scatter(0, i, i), "scatter-own-input"),
+        (lambda x, i: i.scatter(0, i, i.clone()), None),
         (lambda x, i: i[None] @ i[:, None], "cpu-fallback"),
         (lambda x, i: x.sum().item(), "host-sync"),
         (lambda x, i: bool(x.any()), "host-sync"),
@@ -168,16 +174,13 @@ def test_optimizers_draw_nothing(name, foreach):
     assert (report.findings, report.unknown_operators) == ([], {})
 
 
-def test_batching_and_the_kits_host_work_are_not_blamed():
+def test_batching_and_loading_are_not_blamed():
     from gdl_kit import datasets
-    from gdl_kit.ops import _host
 
     graphs = [Data(torch.ones(size, 2), torch.zeros(2, 1).long()) for size in range(2, 30)]
-    x = graph(5)[0]
     with audit() as report:
         list(DataLoader(graphs, batch_size=2, shuffle=True))
         datasets.load("mutag")[3]
-        _host.to_array(x)
     assert not report.findings
 
 
@@ -204,18 +207,78 @@ def test_common_gnn_training_uses_only_known_operators():
     assert ids(report) == {"cpu-fallback", "host-sync"}
 
 
-def test_an_operator_outside_the_table_is_unknown():
+def test_an_operator_that_intel_does_not_confirm_is_unknown():
+    index = graph(5)[1][0]
+    with audit() as report:
+        for _ in range(2):
+            index.scatter_reduce(0, index, index + 1, "amax")
+    assert (report.findings, report.unknown_operators) == ([], {"scatter_reduce of integers": 2})
+    assert "scatter_reduce of integers (x2)" in str(report)
+
+
+def test_an_operator_made_of_others_is_judged_by_its_parts():
+    @torch.library.custom_op("audit_test::spectrum", mutates_args=())
+    def spectrum(x: torch.Tensor) -> torch.Tensor:
+        return torch.linalg.eigh(x.t() @ x).eigenvalues  # here
+
     x = graph(5)[0]
     with audit() as report:
-        x.digamma(), x.digamma()
-    assert (report.findings, report.unknown_operators) == ([], {"digamma": 2})
-    assert "digamma (x2)" in str(report)
+        spectrum(x)
+    assert (places(report, "cpu-fallback"), report.unknown_operators) == ({marked(): 1}, {})
 
 
-def test_the_table_names_real_operators():
-    for name in _operators.NATIVE | _operators.ON_HOST:
+def test_the_tables_name_real_operators():
+    for name in _operators.BUILT_FROM_KERNELS | _operators.ATTENTION_ON_CPU | set(_rules.RULES):
         assert hasattr(torch.ops.aten, name) or hasattr(torch.ops.aten, f"{name}_"), name
-    assert set(_operators.RULES) <= _operators.NATIVE | _operators.ON_HOST
+
+
+def test_max_aggregation_is_a_risk_only_for_learned_messages():
+    x, edge_index = graph(10)
+    x.requires_grad_()
+    sage = pyg.SAGEConv(4, 4, "max").to(DEVICE)
+    pointnet = pyg.PointNetConv(nn.Linear(8, 4), add_self_loops=False).to(DEVICE)
+    with audit() as report:
+        sage(x, edge_index).sum().backward()
+        pointnet(x, x, edge_index)
+        assert not ids(report, "risk")
+        out = pointnet(x, x, edge_index)  # here
+        out.sum().backward()
+    assert places(report, "learned-max-grad") == {marked(): 1}
+
+
+def test_torchscript_is_a_risk():
+    x = graph(5)[0]
+    traced, scripted = torch.jit.trace(torch.sin, x), torch.jit.script(nn.ReLU())
+    with audit() as report:
+        results = traced(x), scripted(x)  # here
+    assert torch.equal(results[0], x.sin()) and torch.equal(results[1], x.relu())
+    assert [(one.id, one.location) for one in report.findings] == [("torchscript", marked())] * 2
+
+
+def test_the_kits_trips_to_the_host_are_counted():
+    points = graph(9)[0]
+    with audit() as report:
+        ops.knn_graph(points, 2)
+        ops.radius_graph(points, 1.0)
+        ops.fps(points, ratio=0.5)
+    assert [(one.id, one.message) for one in report.findings] == [
+        ("host-sync", f"{name} works on the host") for name in ("knn_graph", "radius_graph", "fps")
+    ]
+
+
+def test_threads_that_start_in_the_block_are_watched_until_it_ends():
+    x = graph(5)[0].requires_grad_()
+
+    def work():
+        rows = x.index_select(0, torch.zeros(2, dtype=torch.long, device=DEVICE))  # here
+        rows.sum().backward()
+
+    with ThreadPoolExecutor(2) as pool:
+        with audit() as report:
+            for job in [pool.submit(work) for _ in range(6)]:
+                job.result()
+        pool.submit(work).result()
+    assert places(report, "cpu-fallback") == {marked(): 6}
 
 
 def test_audits_nest_and_leave_torch_as_it_was():
@@ -248,7 +311,7 @@ def test_a_long_run_keeps_little_and_fits_a_screen(monkeypatch):
     with session as report:
         for _ in range(200):
             model(*batch).sum().backward()
-    locator = session._judge.locator
+    locator = session._watcher._locator
     assert len(locator._forward) + len(locator._older) <= 200
     assert places(report, "cpu-fallback") == {marked("conv", GCN.forward): 200}
     assert len(str(report).splitlines()) <= 24

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 from torch._dynamo.utils import counters
+from torch_geometric.nn import DenseGCNConv, dense_diff_pool
 
 from gdl_kit.gaudi import audit
 from tests.gaudi.audit_tools import BACKEND, DEVICE, GCN, graph, ids, marked, places, train
@@ -99,3 +100,42 @@ def test_risks_are_read_from_the_graph_when_the_back_end_hides_its_operators(mon
     assert places(report, "embedding-grad") == {marked("table"): 1}
     assert places(report, "batchnorm-eval") == {marked("norm"): 1}
     assert "fused" in str(report)
+
+
+def test_batch_norm_away_from_a_relu_is_no_risk():
+    model = compiled(Fetch(nn.ReLU(), nn.Linear(4, 4), nn.BatchNorm1d(4)), fullgraph=True)
+    assert not ids(train(model, [10, 11]), "risk")
+
+
+def test_batch_norm_in_eval_stays_a_risk_in_a_compiled_model():
+    norm, x = nn.BatchNorm1d(4).to(DEVICE).eval(), graph(5)[0]
+    with audit("1.24") as report, torch.no_grad():
+        norm(x)
+        assert not report.findings
+        compiled(lambda x: norm(x))(x)
+    assert ids(report) == {"batchnorm-eval"}
+
+
+def test_diffpool_is_a_risk_when_it_is_compiled_and_trained():
+    x, adj = torch.ones(2, 6, 4).to(DEVICE), torch.ones(2, 6, 6).to(DEVICE)
+    assign, norm = DenseGCNConv(4, 3).to(DEVICE), nn.BatchNorm1d(3).to(DEVICE)
+
+    def model(x, adj):
+        s = norm(assign(x, adj).permute(0, 2, 1)).permute(0, 2, 1)  # norm
+        return dense_diff_pool(x, adj, s)[1]  # pool
+
+    with audit() as report:
+        model(x, adj).sum().backward()
+        compiled(lambda x, adj: assign(x, adj))(x, adj).sum().backward()
+        with torch.no_grad():
+            compiled(model)(x, adj)
+        assert not ids(report, "risk")
+        compiled(model)(x, adj).sum().backward()
+    assert places(report, "compile-diffpool") == {marked("norm"): 1, marked("pool"): 1}
+
+
+def test_the_inside_of_a_control_flow_operator_is_reported_as_unseen():
+    x = graph(5)[0]
+    with audit() as report:
+        torch.ops.higher_order.cond(x.sum() > 0, lambda x: (x.sin(),), lambda x: (x.cos(),), (x,))
+    assert "unaudited" in ids(report)

@@ -4,7 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-FILES = ("audit_on_hpu.py", "test_audit.py", "test_audit_compile.py")
+FILES = (
+    "audit_on_hpu.py",
+    "test_audit.py",
+    "test_audit_advice.py",
+    "test_audit_compile.py",
+    "test_releases.py",
+)
 
 
 def test_the_audit_on_the_emulated_device(no_real_bridge):

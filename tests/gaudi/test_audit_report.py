@@ -15,7 +15,7 @@ SAMPLE = Path(__file__).with_name("samples") / "audit_report_v1.json"
 def test_worst_comes_first_and_survives_json():
     x = torch.ones(2).to(DEVICE)
     with pytest.raises(RuntimeError), audit() as report:
-        x.tolist(), x.digamma()
+        x.tolist()
         x.double()
         raise RuntimeError("habana active device: 1 != 0")
     assert [one.severity for one in report.findings] == ["error", "risk", "slow"]

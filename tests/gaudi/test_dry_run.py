@@ -258,3 +258,97 @@ def test_without_a_compiler_or_beside_a_real_bridge_it_says_why(tmp_path):
     Path("site/habana_frameworks/torch/__init__.py").touch()
     run = dry_run("pass", PYTHONPATH=str(tmp_path / "site"))
     assert run.status == 2 and "will not shadow it" in run.err
+
+
+def test_a_release_is_judged_alone_and_an_unknown_one_is_refused():
+    program = RISK + "x = torch.ones(2, device='hpu')\nx.index_add(0, x.long(), x)"
+    (fallback,) = [one for one in dry_run(program).findings if one["id"] == "cpu-fallback"]
+    assert fallback["releases"] == ["1.18", "1.19", "1.20", "1.21"]
+    run = dry_run(program, "--release", "1.24.2")
+    assert (run.releases, run.found) == (["1.24"], {("float64", "code/train.py:2")})
+    run = dry_run(program, "--release", "1.2")
+    assert run.status == 2 and "knows the Gaudi releases" in run.err
+
+
+def test_threads_and_every_kind_of_child_process_are_audited():
+    script = """\
+        import _thread, multiprocessing, subprocess, sys, threading, time, torch
+        def wide(): return torch.ones(2, device="hpu").double()
+        def in_thread(): time.sleep(1); torch.ones(2, device="hpu").double()
+        def in_fork(): torch.ones(2, device="hpu").double()
+        def in_spawn(rank): torch.ones(2, device="hpu").double()
+        if __name__ == "__main__":
+            wide()
+            fork = multiprocessing.get_context("fork").Process(target=in_fork)
+            fork.start(); fork.join()
+            torch.multiprocessing.spawn(in_spawn, nprocs=2)
+            subprocess.run([sys.executable, "code/other.py"], check=True)
+            subprocess.run([sys.executable, "-c", "import sys; assert 'torch' not in sys.modules"],
+                check=True)
+            threading.Thread(target=in_thread).start()
+    """
+    Path("code/other.py").write_text(
+        "import habana_frameworks.torch.core, torch\ntorch.ones(2, device='hpu').double()"
+    )
+    run = dry_run(script, "--strict")
+    assert (run.status, run.ran) == (1, True), run.err
+    assert {one["location"]: one["count"] for one in run.findings} == {
+        "code/train.py:2": 1, "code/train.py:3": 1, "code/train.py:4": 1,
+        "code/train.py:5": 2, "code/other.py:2": 1,
+    }
+
+
+def test_steps_stop_the_ranks_of_torchrun_and_their_batch_norm_is_a_risk():
+    Path("code/rank.py").write_text(
+        dedent("""\
+        import gdl_kit
+        device = gdl_kit.setup()
+        import torch
+        torch.distributed.init_process_group(gdl_kit.device.distributed_backend())
+        model = torch.nn.BatchNorm1d(2).to(device)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        while True:
+            loss = model(torch.rand(3, 2, device=device)).sum()
+            loss.backward()
+            torch.distributed.barrier()
+            loss.item()
+            optimizer.step()
+        """)
+    )
+    script = """\
+        import subprocess, sys
+        subprocess.run([sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2",
+            "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1",
+            "code/rank.py"], check=True)
+    """
+    run = dry_run(script, "--steps", "4")
+    assert (run.status, run.ending, run.steps, run.hpu_steps) == (0, "steps", 4, 4), run.err
+    assert run.found == {("batchnorm-eval", "code/rank.py:8"), ("host-sync", "code/rank.py:11")}
+    assert (run.findings[1]["count"], run.findings[1]["per_step"]) == (8, 1)
+
+
+def test_batch_norm_warns_only_if_the_run_is_cut_short_and_the_layer_is_torchs():
+    script = """\
+        import gdl_kit, torch
+        layers = torch.nn.BatchNorm1d(2).to("hpu"), gdl_kit.nn.BatchNorm(2).to("hpu")
+        optimizer = torch.optim.SGD(layers[0].parameters(), lr=0.1)
+        for _ in range(3):
+            x = layers[0](torch.rand(3, 2, device="hpu"))
+            layers[1](x).sum().backward()
+            optimizer.step()
+    """
+    run = dry_run(script, "--steps", "2", "--strict")
+    assert (run.status, run.found) == (1, {("batchnorm-eval", "code/train.py:5")})
+    assert not dry_run(script).found
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells what a process has loaded")
+def test_a_process_that_escapes_is_reported_and_fails_a_strict_run():
+    script = """\
+        import subprocess, sys
+        subprocess.run([sys.executable, "-I", "-c", "import time, torch; time.sleep(2)"])
+    """
+    run = dry_run(script, "--strict")
+    assert (run.status, run.ran) == (1, True)
+    (finding,) = run.findings
+    assert finding["id"] == "unaudited" and "-I -c" in finding["message"]

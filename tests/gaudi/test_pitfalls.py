@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[2]
 FINDINGS = {
     "error": "sparse complex device-mismatch second-card lazy-only cuda-left",
     "risk": "batchnorm-eval compile-dynamic-shapes embedding-grad float64 int32-overflow "
-    "never-on-hpu",
+    "never-on-hpu compile-diffpool learned-max-grad int64-gather scatter-own-input "
+    "hpu-generator torchscript unaudited",
     "slow": "cpu-fallback host-sync recompile",
 }
 
@@ -50,7 +51,39 @@ LOWERING = (
         ("requires either \x1b[32m'pyg-lib'\x1b[0m or 'torch-sparse'", "missing-extension"),
         ("'knn_graph' requires 'torch-cluster'", "missing-extension"),
         ("torch_sparse/_version_cpu.so: undefined symbol: _ZN3c10", "missing-extension"),
-        ("Device acquire failed. No devices found.", "card-busy"),
+        ("Device acquire failed. No devices found.", "no-card"),
+        ("RuntimeError: synStatus=8 [Device not found] Device acquire failed.", "card-busy"),
+        ("RuntimeError: synStatus=26 [Generic failure] Device acquire failed.", "host-set-up"),
+        (
+            LOWERING + "[rank7]: RuntimeError: [Rank:7] FATAL ERROR :: MODULE:PT_DEVMEM Allocation "
+            "failed for size::2123366400 (2025)MB",
+            "out-of-memory",
+        ),
+        (
+            "FATAL ERROR :: MODULE:SYNHELPER workspace Allocation of size ::14493510400 failed!",
+            "out-of-memory",
+        ),
+        (
+            "engine.py:381] Device type HPU is not supported for torch.Generator() api.",
+            "hpu-generator",
+        ),
+        ("ModuleNotFoundError: No module named 'habana_frameworks.torch.hpu'", "bridge-missing"),
+        ("AttributeError: module 'torch' has no attribute 'hpu'", "bridge-not-loaded"),
+        (
+            "AssertionError: Current PyTorch version 2.12.1+cu130 is detected as neither HPU fork "
+            "nor CPU upstream.\nRuntimeError: Failed to load the backend extension: device_backend",
+            "version-lock",
+        ),
+        (
+            "_recipe_compiler_C.so: undefined symbol: _ZN6habana5graph12GraphStorage",
+            "bridge-broken",
+        ),
+        ("RuntimeError: HPUGraph class is available in lazy mode only.", "lazy-only"),
+        (
+            "[Rank:0] Habana exception raised from LaunchRecipe at graph_exec.cpp",
+            "asynchronous-error",
+        ),
+        ("Failed to load the backend extension: torch_npu", None),
         ("mat1 and mat2 shapes cannot be multiplied", None),
         ("No module named 'pandas'", None),
         ("'Data' object has no attribute 'graph'", None),
@@ -59,6 +92,26 @@ LOWERING = (
 )
 def test_messages_as_people_paste_them(text, expected):
     assert getattr(match_error(text), "id", None) == expected
+
+
+def test_torchs_own_words_for_a_bridge_that_is_not_loaded_are_matched(no_real_bridge):
+    program = """if True:
+        import torch
+        from gdl_kit.gaudi.pitfalls import match_error
+        for call in (
+            lambda: torch.hpu,
+            lambda: torch.ones(1).to("hpu"),
+            lambda: torch.compile(abs, backend="hpu_backend"),
+            lambda: torch.serialization.default_restore_location(torch.UntypedStorage(1), "hpu"),
+            lambda: __import__("habana_frameworks.torch.core"),
+        ):
+            try:
+                call()
+            except Exception as error:
+                print(getattr(match_error(str(error)), "id", error))
+    """
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
+    assert done.stdout.splitlines() == [*["bridge-not-loaded"] * 4, "bridge-missing"], done.stderr
 
 
 def test_an_exception_in_place_of_its_text_is_refused():

@@ -1,4 +1,4 @@
-"""What a dispatch mode cannot see: compilation, optimizer steps, printing and idle copies."""
+"""What a dispatch mode cannot see: compilation, optimizer steps, TorchScript, printing and more."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -10,14 +10,17 @@ import torch
 import torch._dynamo
 from torch._dynamo.guards import CheckFunctionManager
 from torch._dynamo.output_graph import OutputGraph
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils._pytree import tree_leaves
 
 from gdl_kit.gaudi._audit._graphs import Graph, watched
 from gdl_kit.gaudi._audit._judge import Judge
-from gdl_kit.gaudi._audit._operators import COPY_TO_HOST
+from gdl_kit.gaudi._audit._rules import COPY_TO_HOST, Verdict
 from gdl_kit.gaudi._audit._watcher import TransparentMode
 
 Judges = Callable[[], list[Judge]]
+
+_PRINTED = Verdict("host-sync", "a tensor is printed", "read")
 
 _graphs_at_last_exit = 0
 
@@ -30,6 +33,8 @@ def install(judges: Judges, has_card: bool) -> ExitStack:
         if not hasattr(torch._C._dynamo.guards, "set_is_in_mode_without_ignore_compile_internals"):
             hooks.enter_context(_build_guards_under_a_mode(judges))
         hooks.enter_context(_notice_printing(judges))
+        hooks.enter_context(_notice_torchscript(torch._C.ScriptFunction, judges))
+        hooks.enter_context(_notice_torchscript(torch._C.ScriptMethod, judges))
         if not has_card:
             hooks.enter_context(_notice_reads("cpu", judges))
             hooks.enter_context(_notice_reads("tolist", judges))
@@ -77,12 +82,27 @@ def _backend_name(compiler: Any) -> str:
 
 
 def _count_steps(judges: Judges) -> Any:
-    def before_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
+    def after_step(optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
         if not torch.compiler.is_compiling():
             for judge in judges():
                 judge.stepped(optimizer)
 
-    return register_optimizer_step_pre_hook(before_step)
+    return register_optimizer_step_post_hook(after_step)
+
+
+def _notice_torchscript(kind: type, judges: Judges) -> Any:
+    original = kind.__call__
+
+    @torch.compiler.disable
+    def call(script: Any, *args: Any, **kwargs: Any) -> Any:
+        tensors = [one for one in tree_leaves((args, kwargs)) if isinstance(one, torch.Tensor)]
+        for judge in judges():
+            if not judge.has_card() or any(tensor.device.type == "hpu" for tensor in tensors):
+                verdict = Verdict("torchscript", f"the TorchScript function {script.name} is run")
+                judge.found(verdict, judge.locator.caller())
+        return original(script, *args, **kwargs)
+
+    return patch.object(kind, "__call__", call)
 
 
 def _notice_printing(judges: Judges) -> Any:
@@ -94,7 +114,7 @@ def _notice_printing(judges: Judges) -> Any:
         if type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_meta:
             for judge in judges():
                 if not (tensor.is_cpu and judge.has_card()):
-                    judge.found("host-sync", "a tensor is printed")
+                    judge.found(_PRINTED, judge.locator.caller())
         return original(tensor, **options)
 
     return patch.object(torch.Tensor, "__repr__", show)
@@ -109,7 +129,7 @@ def _notice_reads(method: str, judges: Judges) -> Any:
         if not torch.compiler.is_compiling() and type(tensor) is torch.Tensor and tensor.is_cpu:
             for judge in judges():
                 if not judge.has_card():
-                    judge.found("host-sync", COPY_TO_HOST)
+                    judge.found(COPY_TO_HOST, judge.locator.caller())
         return original(tensor, *args, **kwargs)
 
     return patch.object(torch.Tensor, method, read)

@@ -3,31 +3,74 @@
 import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn import Module
 
-from gdl_kit.gaudi._audit._sources import NOWHERE, Owner, label, owner_of, owner_of_frame
+from gdl_kit.gaudi._audit._sources import (
+    NOWHERE,
+    Owner,
+    label,
+    library_label,
+    owner_of,
+    owner_of_frame,
+)
 
 _NODES_KEPT = 50_000  # and as many again from the generation before
-
-Step = tuple[Owner, str, int]
+_WORTH_NAMING = frozenset(
+    {Owner.LIBRARY, Owner.LOADER, Owner.KIT, Owner.KIT_REDUCTION, Owner.KIT_TRIP}
+)
 
 _next_sequence_number = torch._C._autograd._get_sequence_nr
-_running_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
+running_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
+
+
+class Step(NamedTuple):
+    """A frame of the stack, or of the stack from which a compiled graph was traced."""
+
+    owner: Owner
+    filename: str = ""
+    line: int = 0
+    function: str = ""
+    module: type | None = None  # the class of the module that this frame calls
 
 
 class Site(NamedTuple):
+    """The user's line, and what lies between it and the operator, innermost first."""
+
     location: str
-    through: frozenset[Owner] = frozenset()  # whose code lies between that line and the operator
+    through: frozenset[Owner] = frozenset()
+    calls: tuple[Step, ...] = ()  # the libraries' frames
+    modules: tuple[type, ...] = ()
+    enclosing: type | None = None  # the module whose code holds the user's line
     backward: bool = False
+
+    @property
+    def library(self) -> str:
+        if not self.calls:
+            return ""
+        return f"{library_label(self.calls[0].filename)}:{self.calls[0].line}"
+
+    @property
+    def module(self) -> str:
+        """Such as "GPSConv > GINEConv", outermost first."""
+        names = [module.__name__ for module in reversed(self.modules)]
+        if not names and self.enclosing is not None:
+            return self.enclosing.__name__
+        if len(names) > 3:
+            names[1:-2] = ["..."]
+        return " > ".join(names)
 
 
 class Locator:
+    """For one thread, since each numbers its autograd nodes from 0."""
+
     def __init__(self) -> None:
         self._label = functools.lru_cache(maxsize=1024)(label)
+        self._shared = functools.lru_cache(maxsize=4096)(lambda site: site)
         self._sequence = _next_sequence_number()
         self._forward: dict[int, Site] = {}
         self._older: dict[int, Site] = {}
@@ -40,19 +83,19 @@ class Locator:
         self._sequence = sequence
         if len(self._forward) >= _NODES_KEPT:
             self._older, self._forward = self._forward, {}
-        self._forward[sequence - 1] = self.here()
+        self._forward[sequence - 1] = self._shared(self.here())
 
     def here(self) -> Site:
         """The running operator's line. In a backward pass, that of the forward operator."""
-        node = _running_node()
+        node = running_node()
         if node is None:
-            return self._first_of_users(_stack())
+            return self.caller()
         number = node._sequence_nr()
         forward = self._forward.get(number) or self._older.get(number)
         # A hook, a custom backward() or a compiled graph may name a nearer line.
         site = self._first_of_users(_stack(), stop_at_autograd=forward is not None)
         if site.location == NOWHERE and forward is not None:
-            site = Site(forward.location, forward.through | site.through)
+            site = forward._replace(through=forward.through | site.through)
         return site._replace(backward=True)
 
     def caller(self) -> Site:
@@ -61,39 +104,60 @@ class Locator:
 
     def of_node(self, node: Any) -> Site:
         """The line that a graph's node came from, or else the one that called the graph."""
-        site = self._first_of_users(_traced_steps(node.meta.get("stack_trace")))
+        site = self._first_of_users(_steps_of_node(node))
         return self.caller() if site.location == NOWHERE else site
 
-    def _first_of_users(self, steps: Iterable[Step], stop_at_autograd: bool = False) -> Site:
+    def _first_of_users(self, steps: Iterator[Step], stop_at_autograd: bool = False) -> Site:
         through: set[Owner] = set()
-        for owner, filename, line in steps:
-            if owner is Owner.USER:
-                return Site(f"{self._label(filename)}:{line}", _shared(frozenset(through)))
-            if owner is Owner.AUTOGRAD and stop_at_autograd:
+        calls: list[Step] = []
+        modules: list[type] = []
+        location, enclosing = NOWHERE, None
+        for step in steps:
+            if step.owner is Owner.USER:
+                location = f"{self._label(step.filename)}:{step.line}"
+                above = next((outer for outer in steps if outer.owner is not Owner.USER), step)
+                enclosing = above.module
+                break
+            if step.owner is Owner.AUTOGRAD and stop_at_autograd:
                 break
             # A training loop or profiler of the kit's does not answer for the model that it calls.
-            if owner is not Owner.KIT_HOST or not through & {Owner.MODULE_CALL, Owner.AUTOGRAD}:
-                through.add(owner)
-        return Site(NOWHERE, _shared(frozenset(through)))
+            if step.owner is Owner.KIT_TOOL and through & {Owner.MODULE_CALL, Owner.AUTOGRAD}:
+                continue
+            through.add(step.owner)
+            if step.module is not None and step.module not in modules[-1:]:
+                modules.append(step.module)
+            elif step.owner in _WORTH_NAMING and step.function != "wrapper":
+                calls.append(step)
+        return Site(location, frozenset(through), tuple(calls), tuple(modules), enclosing)
 
 
-@functools.cache
-def _shared(owners: frozenset[Owner]) -> frozenset[Owner]:
-    return owners
+def users_variables() -> Iterator[object]:
+    """The values of the variables in each running function of the user's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if owner_of_frame(frame) is Owner.USER:
+            yield from list(frame.f_locals.values())
+        frame = frame.f_back
 
 
 def _stack() -> Iterator[Step]:
     """The frames that matter, innermost first, with a graph's node replaced by its source."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        owner = owner_of_frame(frame)
+        owner, code = owner_of_frame(frame), frame.f_code
         if owner is Owner.GRAPH_CODE or owner is Owner.GRAPH_INTERPRETER:
             node = _node_in(frame, owner)
-            if node is not None and (trace := node.meta.get("stack_trace")):
-                yield Owner.GRAPH_CODE, "", 0
-                yield from _traced_steps(trace)
-        elif owner is not Owner.LIBRARY:
-            yield owner, frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno
+            if node is not None and node.meta.get("stack_trace"):
+                yield Step(Owner.GRAPH_CODE)
+                yield from _steps_of_node(node)
+        elif owner is Owner.MODULE_CALL:
+            if code.co_name == "_call_impl":
+                yield Step(owner, module=type(frame.f_locals["self"]))
+        elif owner is not Owner.PLUMBING:
+            yield Step(owner, code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
+            # PyG's aggregations do some of their work before they call torch's Module.
+            if code.co_name == "__call__" and isinstance(frame.f_locals.get("self"), Module):
+                yield Step(Owner.MODULE_CALL, module=type(frame.f_locals["self"]))
         frame = frame.f_back
 
 
@@ -112,7 +176,21 @@ def _node_in(frame: FrameType, owner: Owner) -> Any:
     return nodes[1].get(frame.f_lineno)
 
 
+def _steps_of_node(node: Any) -> Iterator[Step]:
+    """Dynamo keeps the modules apart from the frames, so the libraries' modules come first."""
+    modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack") or {}
+    for _, module in reversed(modules.values()):
+        file = getattr(sys.modules.get(getattr(module, "__module__", "")), "__file__", None)
+        if file is None or owner_of(file) is Owner.USER:
+            break
+        yield Step(Owner.MODULE_CALL, module=module)
+    yield from _traced_steps(node.meta.get("stack_trace"))
+
+
 @functools.lru_cache(maxsize=4096)
 def _traced_steps(trace: str | None) -> tuple[Step, ...]:
-    places = re.findall(r'File "(.*)", line (\d+)', trace or "")
-    return tuple((owner_of(filename), filename, int(line)) for filename, line in reversed(places))
+    places = re.findall(r'File "(.*)", line (\d+)(?:, in (\S+))?', trace or "")
+    return tuple(
+        Step(owner_of(filename), filename, int(line), function)
+        for filename, line, function in reversed(places)
+    )

@@ -16,12 +16,15 @@ NOWHERE = "(no line of yours)"
 class Owner(enum.Enum):
     USER = enum.auto()
     LIBRARY = enum.auto()
+    PLUMBING = enum.auto()  # Python, torch and the audit, whose lines explain no finding
     KIT = enum.auto()  # code meant for the card
     KIT_REDUCTION = enum.auto()  # reads a size back unless the caller gives it
-    KIT_HOST = enum.auto()  # code that works on the host on purpose
+    KIT_TRIP = enum.auto()  # takes a tensor to the host, for work that is done there
+    KIT_TOOL = enum.auto()  # trains, plots, loads or measures, and is no part of the model
     LOADER = enum.auto()
     OPTIMIZER = enum.auto()
     PRINTING = enum.auto()
+    SAVING = enum.auto()
     MODULE_CALL = enum.auto()
     AUTOGRAD = enum.auto()
     GRAPH_CODE = enum.auto()
@@ -30,7 +33,8 @@ class Owner(enum.Enum):
 
 _KIT = Path(__file__).resolve().parents[2]
 # In any sub-package, a module or folder with the word "host" in its name is host work.
-_KIT_HOST = re.compile(r"(teach|perf)/|_?dataset|device\.py|ops/_checks|(.*[/_])?host[/_.]")
+_KIT_TRIP = re.compile(r"(.*[/_])?host[/_.]")
+_KIT_TOOL = re.compile(r"(teach|perf)/|_?dataset|device\.py|ops/_checks")
 _KIT_REDUCTIONS = ("ops/_groups.py", "ops/_segment_csr.py")
 _LIBRARY_PARTS = {
     "torch/utils/data/": Owner.LOADER,
@@ -47,6 +51,9 @@ _LIBRARY_PARTS = {
     "torch/nn/modules/module.py": Owner.MODULE_CALL,
     "torch/autograd/graph.py": Owner.AUTOGRAD,
     "torch/fx/interpreter.py": Owner.GRAPH_INTERPRETER,
+    "torch/serialization.py": Owner.SAVING,
+    "safetensors/torch.py": Owner.SAVING,
+    "torch/": Owner.PLUMBING,
 }
 # PyG writes the code of each layer's propagate() to a temporary file.
 _PYG_GENERATED = re.compile(r"(_(propagate|edge_updater)_\w{8}|^torch_geometric\.[\w.]+)\.py$")
@@ -65,19 +72,23 @@ def owner_of(filename: str) -> Owner:
     if filename.startswith(("<eval_with_key>", "fx_generated_")):
         return Owner.GRAPH_CODE
     if filename.startswith("<"):
-        return Owner.USER if filename.startswith(_USERS_PSEUDO_FILES) else Owner.LIBRARY
+        return Owner.USER if filename.startswith(_USERS_PSEUDO_FILES) else Owner.PLUMBING
     path = Path(os.path.realpath(filename))
     if path.is_relative_to(_KIT):
         inside = path.relative_to(_KIT).as_posix()
         if inside.startswith("gaudi/"):
-            return Owner.LIBRARY
+            return Owner.PLUMBING
         if inside in _KIT_REDUCTIONS:
             return Owner.KIT_REDUCTION
-        return Owner.KIT_HOST if _KIT_HOST.match(inside) else Owner.KIT
+        if _KIT_TOOL.match(inside):
+            return Owner.KIT_TOOL
+        return Owner.KIT_TRIP if _KIT_TRIP.match(inside) else Owner.KIT
     if _PYG_GENERATED.search(path.name) or path.parent.parent.name.startswith("torchinductor_"):
-        return Owner.LIBRARY
+        return Owner.PLUMBING
     if not _is_installed(path):
         return Owner.USER
+    if _folder_on_path(path) == Path(os.path.realpath(sysconfig.get_path("stdlib"))):
+        return Owner.PLUMBING
     text = path.as_posix()
     return next((who for part, who in _LIBRARY_PARTS.items() if f"/{part}" in text), Owner.LIBRARY)
 
@@ -89,6 +100,20 @@ def _is_installed(path: Path) -> bool:
     for package in ("torch", "torch_geometric", "habana_frameworks"):  # may be source checkouts
         roots += getattr(sys.modules.get(package), "__path__", [])
     return any(path.is_relative_to(os.path.realpath(root)) for root in roots)
+
+
+def _folder_on_path(path: Path) -> Path:
+    """The folder from which the file was imported."""
+    folders = [_KIT.parent, *(Path(os.path.realpath(entry)) for entry in sys.path)]
+    holding = [folder for folder in folders if path.is_relative_to(folder)]
+    return max(holding, key=lambda folder: len(folder.parts), default=path.parent)
+
+
+@functools.lru_cache(maxsize=1024)
+def library_label(filename: str) -> str:
+    """A library's file, from its package down: `torch_geometric/utils/loop.py`."""
+    path = Path(os.path.realpath(filename))
+    return path.relative_to(_folder_on_path(path)).as_posix()
 
 
 def label(filename: str) -> str:

@@ -8,10 +8,12 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
-from gdl_kit.gaudi._audit import _operators
+from gdl_kit.gaudi._audit import _operators, _rules
 from gdl_kit.gaudi._audit._judge import Judge
+from gdl_kit.gaudi._audit._locator import Locator
+from gdl_kit.gaudi._audit._operators import Route
+from gdl_kit.gaudi._audit._rules import Verdict
 
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _UNREMARKABLE = frozenset(
     {torch.float32, torch.bfloat16, torch.float16, torch.int64, torch.int32, torch.bool}
 )
@@ -25,9 +27,8 @@ _backward_pass = torch._C._current_graph_task_id  # type: ignore[attr-defined]
 class _Operator(NamedTuple):
     name: str
     parameters: tuple[str, ...]
-    rules: tuple[_operators.Rule, ...]
-    known: bool
-    composite: bool
+    rules: tuple[_rules.Rule, ...]
+    route: Route
     is_view: bool
     sized_by: int | None
 
@@ -36,22 +37,14 @@ class _Operator(NamedTuple):
 def _describe(func: Any) -> _Operator | None:
     if not isinstance(func, torch._ops.OpOverload) or func.namespace in _NOT_COMPUTATION:
         return None
-    name = func._schema.name.removeprefix("aten::")
-    if not name.endswith("__"):
-        name = name.removesuffix("_")
+    name = _operators.name_of(func)
     if name.startswith("sym_") or not torch._C._dispatch_has_kernel(func.name()):
         return None  # a question about a size or a stride
-    known = name in _operators.NATIVE or name in _operators.ON_HOST or func.namespace == "hpu"
-    return _Operator(
-        name,
-        tuple(parameter.name for parameter in func._schema.arguments),
-        tuple(_operators.RULES.get(name, ())),
-        known,
-        func.has_kernel_for_dispatch_key(_COMPOSITE)
-        and not func.has_kernel_for_dispatch_key(torch._C.DispatchKey.CPU),
-        func.is_view,
-        _SIZED_BY.get(name),
-    )
+    parameters = tuple(parameter.name for parameter in func._schema.arguments)
+    rules, route = _rules.rules_for(name, parameters), _operators.route_of(func)
+    if route is Route.LISTED:
+        rules.insert(0, _rules.no_kernel)
+    return _Operator(name, parameters, tuple(rules), route, func.is_view, _SIZED_BY.get(name))
 
 
 class TransparentMode(TorchDispatchMode):
@@ -78,9 +71,12 @@ class TransparentMode(TorchDispatchMode):
 
 
 class Watcher(TransparentMode):
+    """One for each thread, since dispatch modes belong to a thread."""
+
     def __init__(self, judge: Judge) -> None:
         super().__init__()
         self._judge = judge
+        self._locator = Locator()
         self._backward_pass = -1
 
     @torch.compiler.disable
@@ -89,18 +85,22 @@ class Watcher(TransparentMode):
     ) -> Any:
         kwargs = kwargs or {}
         operator = _describe(func)
-        if operator is None or FakeTensor in types:
-            return func(*args, **kwargs)
-        if operator.composite and not types:
-            return self._run_parts(func, args, kwargs)
         judge = self._judge
+        if FakeTensor in types or not judge.is_open:  # a thread may outlive the audit
+            return func(*args, **kwargs)
+        if operator is None:
+            if isinstance(func, torch._ops.HigherOrderOperator):
+                self._cannot_look_into(func.name(), args)
+            return func(*args, **kwargs)
         backward_pass = _backward_pass()
-        if backward_pass < 0:
-            judge.locator.follow_autograd()
+        if backward_pass < 0 or torch.is_grad_enabled():  # a second derivative has nodes too
+            self._locator.follow_autograd()
+        if operator.route is Route.PARTS and not types and _is_built_from_parts(args, kwargs):
+            return self._run_parts(func, args, kwargs)
         try:
             result = func(*args, **kwargs)
         except Exception as error:
-            judge.failed(error)
+            judge.failed(error, self._locator.here())
             raise
 
         tensors = _tensors((result, *args))
@@ -126,41 +126,53 @@ class Watcher(TransparentMode):
         if tensors[0].dtype is torch.float64:
             self._check_float64(operator, tensors[0], on_card)
         if operator.rules:
-            call = _operators.Call(
-                operator.name, operator.parameters, args, kwargs, result, on_card
-            )
+            call = _rules.Call(operator.name, operator.parameters, args, kwargs, result, on_card)
             for rule in operator.rules:
-                for id, message in rule(call):
-                    judge.found(id, message)
-        elif not operator.known:
-            judge.found(_operators.UNKNOWN, operator.name)
+                for verdict in rule(call):
+                    self._found(verdict)
+        if operator.route in (Route.PARTS, Route.UNKNOWN):
+            self._found(Verdict(_rules.UNKNOWN, operator.name))
         if operator.sized_by is not None and backward_pass < 0:
             sized = args[operator.sized_by]
             if sized.dim() and not sized.is_nested:
-                judge.saw_shape(operator.name, sized.shape)
+                judge.saw_shape(operator.name, sized.shape, self._locator.here())
         return result
 
+    def _found(self, verdict: Verdict) -> None:
+        self._judge.found(verdict, self._locator.here())
+
+    def _cannot_look_into(self, name: str, args: tuple[Any, ...]) -> None:
+        """torch runs the functions that such an operator is given with no mode."""
+        if not self._judge.has_card() or not all(tensor.is_cpu for tensor in _tensors(args)):
+            self._found(Verdict("unaudited", f"the operators inside {name} were not seen"))
+
     def _run_parts(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Under inference_mode(), operators such as batch_norm arrive whole."""
         _push_mode(self)
         try:
-            return func._op_dk(_COMPOSITE, *args, **kwargs)
+            return func._op_dk(_operators.parts_key(func), *args, **kwargs)
         finally:
             _pop_mode()
 
     def _check_what_a_card_refuses(self, operator: _Operator, tensors: list[Tensor]) -> None:
         for tensor in tensors:
             if tensor.layout is not torch.strided and "sparse" in str(tensor.layout):
-                return self._judge.found("sparse", f"a {tensor.layout} tensor")
+                return self._found(Verdict("sparse", f"a {tensor.layout} tensor"))
             if tensor.dtype not in _UNREMARKABLE and tensor.is_complex():
-                return self._judge.found("complex", f"a {tensor.dtype} tensor")
+                return self._found(Verdict("complex", f"a {tensor.dtype} tensor"))
         return None
 
     def _check_float64(self, operator: _Operator, tensor: Tensor, on_card: bool) -> None:
         # Without a card, torch.tensor(array).float() looks like preparation on the host.
         arrives = on_card and operator.name == "lift_fresh"
         if (arrives or not operator.is_view) and not (on_card and tensor.is_cpu):
-            self._judge.found("float64", "a float64 tensor")
+            self._found(Verdict("float64", "a float64 tensor"))
+
+
+def _is_built_from_parts(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Sparse and nested tensors may have kernels of their own, which must not be passed over."""
+    layouts = [tensor.layout for tensor in _tensors(args)] + [kwargs.get("layout")]
+    is_nested = any(tensor.is_nested for tensor in _tensors(args))
+    return not is_nested and all(layout in (torch.strided, None) for layout in layouts)
 
 
 def _tensors(values: tuple[Any, ...]) -> list[Tensor]:

@@ -4,21 +4,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from gdl_kit._bridge import HOW_TO_CHOOSE
 from gdl_kit.gaudi._doctor import _support
-from gdl_kit.gaudi._doctor._support import GAUDI_RELEASES, Span, dotted, minor, spanned
+from gdl_kit.gaudi._doctor._support import Span, dotted, minor, spanned
 from gdl_kit.gaudi._doctor._survey import EXTENSIONS, Survey
+from gdl_kit.gaudi._releases import RELEASES
 from gdl_kit.gaudi.pitfalls import PITFALLS, match_error
 
 _CONTAINER = (
     "Start again from Intel's Gaudi container, and install nothing that replaces its torch."
 )
 _SELF_TEST = "It may well work: `gdl-kit doctor --self-test` tries it."
+_STOCK_TORCH_FROM = (1, 24)  # some of Intel's own images carry stock torch since then
+
+Status = Literal["ok", "unknown", "skipped", "warning", "problem"]
 
 
 @dataclass(frozen=True)
 class Check:
     name: str
-    status: Literal["ok", "unconfirmed", "unknown", "skipped", "warning", "problem"]
+    status: Status
     detail: str
     remedy: str = ""
 
@@ -90,7 +95,8 @@ def _bridge(survey: Survey) -> Check:
         return Check("bridge", "problem", detail, _CONTAINER)
     if error := survey.probes["bridge"].error:
         return Check("bridge", "problem", f"{label} does not load: {error}", _CONTAINER)
-    if not any(mark in torch.partition("+")[2] for mark in ("git", "hpu")):
+    is_intels = any(mark in torch.partition("+")[2] for mark in ("git", "hpu"))
+    if not is_intels and (minor(files.value["version"]) or (0, 0)) < _STOCK_TORCH_FROM:
         detail = f"{label} loads, but torch {torch} looks like a stock build"
         return Check("bridge", "warning", detail, "Intel supports that only as a preview.")
     return Check("bridge", "ok", f"{label} loads")
@@ -103,29 +109,33 @@ def _release(survey: Survey) -> Iterator[Check]:
 
 def _against_matrix(survey: Survey, version: str | None, built_for: _support.Minor | None) -> Check:
     name, number = "release", minor(version)
-    if number is None:
+    if version is None or number is None:
         return Check(name, "unknown", "the bridge does not say which it is", _SELF_TEST)
-    label = f"Gaudi {dotted(number)}"
-    if number < _support.OLDEST_GAUDI:
-        detail = f"{label}; the kit needs {dotted(_support.OLDEST_GAUDI)} or later"
+    oldest, *_, newest = RELEASES
+    if number < (minor(oldest) or number):
+        detail = f"Gaudi {dotted(number)}; the kit needs {oldest} or later"
         return Check(name, "problem", detail, "Upgrade the driver and the container together.")
-    if (release := GAUDI_RELEASES.get(number)) is None:
-        detail = f"{label} is newer than our support matrix, up to {dotted(max(GAUDI_RELEASES))}"
+    if (release := RELEASES.get(dotted(number))) is None:
+        detail = f"Gaudi {dotted(number)} is newer than our support matrix, up to {newest}"
+        return Check(name, "unknown", detail, _SELF_TEST)
+    known = next((start for start in release.torch if f"{version}.".startswith(f"{start}.")), None)
+    if known is None:
+        detail = f"Gaudi {version} is newer than our support matrix, up to {max(release.torch)}"
         return Check(name, "unknown", detail, _SELF_TEST)
     torch, python = minor(survey.value("torch")), minor(survey.python)
-    pairing = f"{label} goes with torch {dotted(release.torch)}"
-    if torch not in (None, release.torch):
-        pairing += f", not {survey.value('torch')}"
-    if not release.confirmed or release.python is None:
-        detail = f"{pairing}, by the name of Intel's image alone; Python versions are unconfirmed"
-        return Check(name, "unconfirmed", detail, _SELF_TEST)
-    if torch not in (None, release.torch):
+    pairing = f"Gaudi {known} goes with torch {release.torch[known]}"
+    if torch not in (None, minor(release.torch[known])):
         # What the installed bridge was built for outranks our table.
-        return Check(name, "warning" if built_for == torch else "problem", pairing, _CONTAINER)
-    if python and not release.python[0] <= python <= release.python[1]:
-        detail = f"{label} supports Python {spanned(release.python)}, not {survey.python}"
+        status: Status = "warning" if built_for == torch else "problem"
+        return Check(name, status, f"{pairing}, not {survey.value('torch')}", _CONTAINER)
+    if release.python is None:
+        return Check(name, "ok", pairing)
+    pythons = " to ".join(release.python)
+    lowest, highest = (minor(end) or (0, 0) for end in release.python)
+    if python and not lowest <= python <= highest:
+        detail = f"Gaudi {known} supports Python {pythons}, not {survey.python}"
         return Check(name, "problem", detail, "Use the Python of Intel's Gaudi container.")
-    return Check(name, "ok", f"{pairing} and Python {spanned(release.python)}")
+    return Check(name, "ok", f"{pairing} and Python {pythons}")
 
 
 def _mode(survey: Survey) -> Check:
@@ -142,7 +152,7 @@ def _mode(survey: Survey) -> Check:
         )
     detail = "unset; gdl_kit.setup() selects eager mode"
     if files:
-        release = GAUDI_RELEASES.get(minor(files["version"]) or (0, 0))
+        release = RELEASES.get(dotted(minor(files["version"]) or (0, 0)))
         default = release.default_mode if release else None
         detail += (
             f" if called before `import torch`. This release's default: {default or 'unknown'}"
@@ -163,10 +173,13 @@ def _card(survey: Survey) -> Check:
             "with --runtime=habana and -e HABANA_VISIBLE_DEVICES=all."
         )
         return Check("card", "problem", "the bridge sees no card", remedy)
-    if match_error(probe.error) is (busy := PITFALLS["card-busy"]):
-        remedy = f"{busy.fix} Or choose a free card with HABANA_VISIBLE_MODULES."
+    pitfall = match_error(probe.error)
+    if pitfall is PITFALLS["card-busy"]:
+        remedy = f"{pitfall.fix} To use another card, {HOW_TO_CHOOSE}."
         return Check("card", "problem", f"probably held by another process: {probe.error}", remedy)
     remedy = "Check with `hl-smi` that the card is well, and the driver is of the bridge's release."
+    if pitfall is not None:
+        remedy = pitfall.fix
     return Check("card", "problem", f"does not work: {probe.error}", remedy)
 
 

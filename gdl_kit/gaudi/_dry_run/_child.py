@@ -1,27 +1,26 @@
-"""The process in which the program runs: sets the device up, runs it, and says how it ended."""
+"""The program's own processes: each gets the device and an audit, and the first runs the file."""
 
+import atexit
 import faulthandler
-import json
-import multiprocessing.spawn
 import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any
 
 from gdl_kit import gaudi
 from gdl_kit.device import DeviceError
 from gdl_kit.gaudi._dry_run import _figures
 from gdl_kit.gaudi._dry_run._installs import Installs
-from gdl_kit.gaudi._dry_run._journal import NATIVE_STACKS, Job, Journal, say
+from gdl_kit.gaudi._dry_run._journal import NATIVE_STACKS, Job, Journal, mark_audited
 from gdl_kit.gaudi._dry_run._program import Program, read_program
 from gdl_kit.gaudi._dry_run._recorder import MODE, EnoughSteps, Recorder
 from gdl_kit.gaudi._dry_run._script import run_script
 from gdl_kit.gaudi._dry_run._tracebacks import user_traceback
 
 
-def main(job_json: str) -> None:
-    job = Job(**json.loads(job_json))
+def main(folder: str) -> None:
+    job = Job.load(folder)
+    os.environ["GDL_DRY_RUN"] = folder  # for _startup/sitecustomize.py, in the processes to come
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     stacks = os.open(Path(job.folder, NATIVE_STACKS), os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(stacks, all_threads=False)
@@ -32,10 +31,23 @@ def main(job_json: str) -> None:
     except DeviceError as error:
         Journal(ending="unavailable", detail=str(error)).save(job.folder)
         return
-    _emulate_in_spawned_workers()
     _figures.never_block()
-    with gaudi.audit() as report:
-        _run(job, program, Recorder(job, report))
+    # The audit stays open to the end, for the threads and exit handlers that outlast the file.
+    recorder = Recorder(job, gaudi.audit(job.release).__enter__(), is_main=True)
+    atexit.register(recorder.save_at_exit)
+    _run(job, program, recorder)
+
+
+def join(folder: str) -> None:
+    """Set up a process that the program started. On a card, importing torch loads the bridge."""
+    job = Job.load(folder)
+    mark_audited(folder)
+    _emulate()
+    _figures.never_block()
+    recorder = Recorder(job, gaudi.audit(job.release).__enter__(), is_main=False)
+    atexit.register(recorder.save_at_exit)
+    Installs(recorder.skip).intercept()
+    recorder.start()
 
 
 def _run(job: Job, program: Program, recorder: Recorder) -> None:
@@ -51,7 +63,7 @@ def _run(job: Job, program: Program, recorder: Recorder) -> None:
         else:
             run_script(job.file, program.source, job.arguments)
     except BaseException as error:
-        if os.getpid() != recorder.pid:
+        if not recorder.is_main:
             raise  # the program forked, and this is its copy
         _record_ending(recorder, error)
     else:
@@ -83,25 +95,3 @@ def _emulate() -> None:
     del os.environ[MODE]
     if before is not None:
         os.environ[MODE] = before
-
-
-def _emulate_in_spawned_workers() -> None:
-    """A spawned worker imports the script anew. On a card, importing torch loads the bridge."""
-    original = multiprocessing.spawn.get_preparation_data
-
-    def preparation_data(name: str) -> dict[str, Any]:
-        return {**original(name), "gdl_kit": _WorkerSetUp()}
-
-    multiprocessing.spawn.get_preparation_data = preparation_data
-
-
-class _WorkerSetUp:
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _set_up_worker, ()
-
-
-def _set_up_worker() -> None:
-    _emulate()
-    _emulate_in_spawned_workers()
-    _figures.never_block()
-    Installs(lambda command: say(f"skipped in a worker: {command}")).intercept()

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from gdl_kit.gaudi import _releases
+from gdl_kit.gaudi._audit import Report
 from gdl_kit.gaudi._dry_run._journal import Journal
 from gdl_kit.gaudi._dry_run._program import UsageError, read_program
 
@@ -16,8 +18,8 @@ Find out what will break or crawl on a Gaudi card, without one. This executes FI
 permissions and no sandbox, on an emulated device. Only lines that install packages are skipped.
 """
 _STATUSES = """\
-Exit status: 0 if the program ran and drew no error (with --strict, no risk either); 1 otherwise;
-2 if the dry run could not start.
+Exit status: 0 if the program finished and no error was found (with --strict, no risk either);
+1 otherwise; 2 if the dry run could not start.
 """
 
 
@@ -25,7 +27,8 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser(
         "dry-run",
         help="execute a script or notebook on an emulated Gaudi and report its pitfalls",
-        usage="%(prog)s FILE [--strict] [--json FILE] [--timeout SECONDS] [--steps N] [-- ARGS]",
+        usage="%(prog)s FILE [--release RELEASE] [--strict] [--json FILE] [--timeout SECONDS] "
+        "[--steps N] [-- ARGS]",
         description=_DESCRIPTION,
         epilog=_STATUSES,
     )
@@ -35,6 +38,11 @@ def add_command(commands: Any) -> None:
         "arguments", metavar="ARGS", nargs="+", default=[], help="the script's own, after --"
     )
     arguments.required = False
+    parser.add_argument(
+        "--release",
+        type=_release,
+        help="judge for one Gaudi release, such as 1.24 (default: report what holds in any)",
+    )
     parser.add_argument("--strict", action="store_true", help="fail on a risk too")
     parser.add_argument("--json", metavar="FILE", type=Path, help="also write the report here")
     parser.add_argument(
@@ -47,6 +55,13 @@ def add_command(commands: Any) -> None:
         help="stop after N optimizer steps; that counts as having run",
     )
     parser.set_defaults(run=_run)
+
+
+def _release(text: str) -> str:
+    try:
+        return _releases.name_of(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _seconds(text: str) -> float:
@@ -73,7 +88,9 @@ def _run(options: argparse.Namespace) -> int:
             raise UsageError(f"a notebook takes no arguments, got {' '.join(options.arguments)}")
         if options.json:
             _check_destination(options.json, Path(options.file))
-        journal = supervise(options.file, options.arguments, options.steps, options.timeout)
+        journal = supervise(
+            options.file, options.arguments, options.steps, options.release, options.timeout
+        )
     except UsageError as error:
         print(f"gdl-kit dry-run: {error}", file=sys.stderr)
         return 2
@@ -120,7 +137,8 @@ def _write(path: Path, report: dict[str, Any]) -> None:
 
 
 def _printed(journal: Journal, file: str, ran: bool, passed: bool) -> str:
-    parts = [journal.traceback, f"Dry run of {file} on the emulated Gaudi", journal.text]
+    report = str(Report.from_dict(journal.report))
+    parts = [journal.traceback, f"Dry run of {file} on the emulated Gaudi", report]
     if journal.skipped:
         lines = [f"  {line['location']}: {line['command']}" for line in journal.skipped]
         parts.append("\n".join(["Install lines skipped:", *lines]))

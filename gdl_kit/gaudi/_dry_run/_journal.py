@@ -1,12 +1,14 @@
-"""What the command and its child process tell each other, through files in a scratch folder."""
+"""What the command and the program's processes tell each other, through a scratch folder."""
 
 import json
+import os
 import sys
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 NATIVE_STACKS = "stacks.txt"
+MAIN = "main"  # the name of the first process's journal
 
 
 @dataclass(frozen=True)
@@ -14,13 +16,25 @@ class Job:
     file: str
     arguments: list[str]
     steps: int | None
+    release: str | None
     folder: str
     supervisor: int
+
+    def save(self) -> None:
+        Path(self.folder, "job").write_text(json.dumps(asdict(self)), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: str) -> "Job":
+        return cls(**json.loads(Path(folder, "job").read_text(encoding="utf-8")))
+
+
+def _empty_report() -> dict[str, Any]:
+    return {"hpu_ops": 0, "findings": []}
 
 
 @dataclass
 class Journal:
-    """All that is known of the run so far."""
+    """All that is known of one process so far."""
 
     started: bool = False
     ending: str = ""  # empty while the program runs
@@ -30,20 +44,33 @@ class Journal:
     hpu_steps: int = 0
     skipped: list[dict[str, str]] = field(default_factory=list)
     children: list[tuple[int, float]] = field(default_factory=list)  # pid and time of birth
-    report: dict[str, Any] = field(default_factory=lambda: {"hpu_ops": 0, "findings": []})
-    text: str = ""
+    report: dict[str, Any] = field(default_factory=_empty_report)
+    if_cut_short: dict[str, Any] = field(default_factory=_empty_report)  # further findings
 
-    def save(self, folder: str) -> None:
-        partial = Path(folder, "journal.partial")
+    def save(self, folder: str, name: str = MAIN) -> None:
+        partial = Path(folder, f"{name}.partial")
         partial.write_text(json.dumps(asdict(self)), encoding="utf-8")
-        partial.replace(Path(folder, "journal.json"))
+        partial.replace(Path(folder, f"{name}.json"))
 
     @classmethod
-    def load(cls, folder: str) -> "Journal":
+    def load(cls, folder: str, name: str = MAIN) -> "Journal":
         try:
-            return cls(**json.loads(Path(folder, "journal.json").read_text(encoding="utf-8")))
+            return cls(**json.loads(Path(folder, f"{name}.json").read_text(encoding="utf-8")))
         except FileNotFoundError:
             return cls()
+
+    @classmethod
+    def load_others(cls, folder: str) -> list["Journal"]:
+        names = sorted(path.stem for path in Path(folder).glob("*.json"))
+        return [cls.load(folder, name) for name in names if name != MAIN]
+
+
+def mark_audited(folder: str) -> None:
+    Path(folder, "audited", str(os.getpid())).touch()
+
+
+def is_audited(folder: str, pid: int) -> bool:
+    return Path(folder, "audited", str(pid)).exists()
 
 
 def say(message: str) -> None:

@@ -1,4 +1,4 @@
-"""Follows the program in the child process, and keeps the journal on disk up to date."""
+"""Follows one of the program's processes, and keeps its journal on disk up to date."""
 
 import os
 import shutil
@@ -6,13 +6,15 @@ import signal
 import sys
 import threading
 import time
+import uuid
 from contextlib import suppress
 from typing import Any
 
 import psutil
 
 from gdl_kit.gaudi._audit import Report
-from gdl_kit.gaudi._dry_run._journal import Job, Journal, say
+from gdl_kit.gaudi._audit._finding import Place
+from gdl_kit.gaudi._dry_run._journal import MAIN, Job, Journal, mark_audited, say
 from gdl_kit.gaudi._dry_run._tracebacks import user_location
 
 MODE = "PT_HPU_LAZY_MODE"
@@ -25,12 +27,18 @@ class EnoughSteps(BaseException):
 
 
 class Recorder:
-    def __init__(self, job: Job, report: Report) -> None:
-        self.pid = os.getpid()
+    def __init__(self, job: Job, report: Report, is_main: bool) -> None:
         self._job = job
+        self._report = report
+        self._begin_journal(is_main)
+
+    def _begin_journal(self, is_main: bool) -> None:
+        self.is_main = is_main
+        self._name = MAIN if is_main else uuid.uuid4().hex  # a pid can be used again
         self._journal = Journal(started=True)
         self._lock = threading.RLock()
-        self._report = report
+        self._saves_left = _SAVED_AT_ONCE
+        self._saved_ending = False
 
     def start(self) -> None:
         import torch
@@ -42,9 +50,20 @@ class Recorder:
         register_optimizer_step_pre_hook(torch.compiler.disable(self._before_step))
         register_optimizer_step_post_hook(torch.compiler.disable(self._after_step))
         self._watch_os()
-        self._save_new_findings()
+        self._report._on_new_finding = self._save_new_finding
+        os.register_at_fork(after_in_child=self._start_again_in_fork)
         self._save()
+        self._start_saving()
+
+    def _start_saving(self) -> None:
         threading.Thread(target=self._keep_saving, name="dry-run journal", daemon=True).start()
+
+    def _start_again_in_fork(self) -> None:
+        """The copy inherits the audit, and reports only what it finds from here on."""
+        mark_audited(self._job.folder)
+        self._report._clear()
+        self._begin_journal(is_main=False)
+        self._start_saving()
 
     def skip(self, command: str) -> None:
         line = {"location": user_location(), "command": command}
@@ -58,7 +77,7 @@ class Recorder:
 
     def finish(self, ending: str, detail: str, traceback: str | None = None) -> None:
         """The first ending stands: what a stopped program does next is not its fault."""
-        if os.getpid() != self.pid or self._journal.ending:
+        if self._journal.ending:
             return
         with self._lock:
             self._journal.ending, self._journal.detail = ending, detail
@@ -66,28 +85,34 @@ class Recorder:
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
                     self._journal.children.append((child.pid, child.create_time()))
-            self._save(last=True)
+            self._save()
+
+    def save_at_exit(self) -> None:
+        with suppress(OSError):  # the command may have ended, and removed the folder
+            self._save()
 
     def _before_step(self, optimizer: Any, args: Any, options: Any) -> None:
         if self._journal.ending == "steps":  # a bare `except:` swallowed the stop
             os._exit(0)
 
     def _after_step(self, optimizer: Any, args: Any, options: Any) -> None:
-        if os.getpid() != self.pid:
-            return
         parameters = (p for group in optimizer.param_groups for p in group["params"])
         self._journal.steps += 1
         self._journal.hpu_steps += any(p.device.type == "hpu" for p in parameters)
         if (steps := self._journal.steps) == self._job.steps:
             self.finish("steps", f"ran until --steps stopped it at optimizer step {steps}")
-            raise EnoughSteps
+            if self.is_main:
+                raise EnoughSteps
+            threading.Event().wait()  # to be ended with the rest, or the parent would see a failure
 
     def _watch_os(self) -> None:
         leave, putenv = os._exit, os.putenv
 
         def recorded_exit(status: int) -> Any:
             try:
-                if status == 0:
+                if not self.is_main:
+                    self._save()
+                elif status == 0:
                     self.finish("finished", "ran to its end")
                 else:
                     self.finish("exit", f"exited with status {status}")
@@ -99,38 +124,32 @@ class Recorder:
             putenv(name, value)
             if os.fsdecode(name) == MODE and os.fsdecode(value) != "0":
                 message = f"{MODE}={os.fsdecode(value)} selects lazy mode; this run stays eager"
-                self._report._add("lazy-only", user_location(), message)
+                self._report._add(Place("lazy-only", message, user_location()))
 
         os._exit = recorded_exit
         os.putenv = recorded_putenv  # os.environ calls it
 
-    def _save_new_findings(self) -> None:
+    def _save_new_finding(self) -> None:
         """At once, since a crash may follow. Counts can wait for the next regular save."""
-        add = self._report._add
-        seen: set[tuple[str, str]] = set()
+        if self._saves_left > 0:
+            self._saves_left -= 1
+            self._save()
 
-        def add_and_save(id: str, location: str, message: str) -> None:
-            add(id, location, message)
-            if len(seen) < _SAVED_AT_ONCE and (id, location) not in seen:
-                seen.add((id, location))
-                self._save()
-
-        self._report._add = add_and_save  # type: ignore[method-assign]
-
-    def _save(self, *, last: bool = False) -> None:
-        if os.getpid() != self.pid:
-            return
+    def _save(self) -> None:
+        journal, report = self._journal, self._report
         with self._lock:
-            if last or not self._journal.ending:
-                self._journal.report = self._report.to_dict()
-                self._journal.text = str(self._report)
-                self._journal.save(self._job.folder)
+            if journal.ending in ("", "finished") or not self._saved_ending:
+                self._saved_ending = bool(journal.ending)
+                journal.report = report.to_dict()
+                journal.if_cut_short = report._if_cut_short().to_dict()
+                # A loader starts workers for each epoch, and most have nothing to tell.
+                has_news = report.hpu_ops or report.findings or journal.steps or journal.skipped
+                if self.is_main or has_news:
+                    journal.save(self._job.folder, self._name)
 
     def _keep_saving(self) -> None:
-        while os.getppid() == self._job.supervisor:
-            with suppress(
-                RuntimeError, OSError
-            ):  # the report changed under us, or the disk is full
+        while not self.is_main or os.getppid() == self._job.supervisor:
+            with suppress(RuntimeError, OSError):  # the report changed, or the disk is full
                 self._save()
             time.sleep(_SAVE_EVERY_S)
         # The command was killed, and no one else will clean up.

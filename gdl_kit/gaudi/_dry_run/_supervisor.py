@@ -1,6 +1,5 @@
 """Starts the child process, watches the clock, and leaves no process behind."""
 
-import json
 import os
 import signal
 import subprocess
@@ -9,19 +8,22 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import psutil
 
 import gdl_kit
+from gdl_kit.gaudi._dry_run._escapes import Escapes
 from gdl_kit.gaudi._dry_run._journal import NATIVE_STACKS, Job, Journal, say
+from gdl_kit.gaudi._dry_run._outcome import combined
 from gdl_kit.gaudi._dry_run._program import UsageError
 from gdl_kit.gaudi._dry_run._tracebacks import from_native_stacks
 
 _GRACE_S = 3.0
 _PROGRESS_EVERY_S = 10.0
 _POLL_S = 0.2
+_SETTLE_S = 1.0  # for the other processes to save their counts
+_STARTUP = Path(__file__).with_name("_startup")
 
 # The working folder leaves sys.path at once: a file of the user's must not shadow our imports.
 _LAUNCH = """\
@@ -33,26 +35,30 @@ main(sys.argv[2])
 """
 
 
-def supervise(file: str, arguments: list[str], steps: int | None, timeout: float | None) -> Journal:
-    """Run the program to whatever end, and return the journal with its ending filled in."""
+def supervise(
+    file: str, arguments: list[str], steps: int | None, release: str | None, timeout: float | None
+) -> Journal:
+    """Run the program to whatever end, and return one journal for all its processes."""
     if os.name != "posix":
         raise UsageError("the emulated device needs Linux or macOS; on Windows, use WSL")
     with tempfile.TemporaryDirectory(prefix="gdl-dry-run-") as folder, _interrupts() as interrupts:
-        job = Job(file, arguments, steps, folder, os.getpid())
+        Job(file, arguments, steps, release, folder, os.getpid()).save()
+        Path(folder, "audited").mkdir()
         root = str(Path(gdl_kit.__file__).parent.parent)
         say(f"starting the emulated device for {file}")
         child = subprocess.Popen(
-            [sys.executable, "-u", "-c", _LAUNCH, root, json.dumps(asdict(job))],
+            [sys.executable, "-u", "-c", _LAUNCH, root, folder],
             stdin=subprocess.DEVNULL,
             env=_environment(),
             start_new_session=True,
         )
         family: set[psutil.Process] = set()
+        escapes = Escapes(folder)
         try:
-            stopped = _watch(child, folder, timeout, interrupts, family)
+            stopped = _watch(child, folder, timeout, interrupts, family, escapes)
         finally:
             _end_all(child, family, Journal.load(folder))
-        journal = Journal.load(folder)
+        journal, others = Journal.load(folder), Journal.load_others(folder)
         stacks = Path(folder, NATIVE_STACKS)
         if not journal.traceback and journal.ending != "steps" and stacks.exists():
             journal.traceback = from_native_stacks(stacks.read_text(errors="replace"))
@@ -65,7 +71,7 @@ def supervise(file: str, arguments: list[str], steps: int | None, timeout: float
     elif not journal.ending or (journal.ending == "finished" and child.returncode):
         journal.ending = "signal" if child.returncode < 0 else "exit"
         journal.detail = _death(child.returncode)
-    return journal
+    return combined(journal, others, escapes.commands)
 
 
 def _environment() -> dict[str, str]:
@@ -75,6 +81,9 @@ def _environment() -> dict[str, str]:
             say(f"ignoring {name}={environment.pop(name)}: a dry run uses hpu in eager mode")
     # The last two stop installers that we do not see start, such as those in a shell script.
     environment.update(MPLBACKEND="agg", PYTHONBREAKPOINT="0", PIP_DRY_RUN="1", CONDA_DRY_RUN="1")
+    environment.pop("GDL_DRY_RUN", None)  # of a dry run that started this one
+    paths = [str(_STARTUP), environment.get("PYTHONPATH")]
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     return environment
 
 
@@ -100,6 +109,7 @@ def _watch(
     timeout: float | None,
     interrupts: list[int],
     family: set[psutil.Process],
+    escapes: Escapes,
 ) -> tuple[str, str] | None:
     """Wait for the child. If it had to be stopped, return that ending and its description."""
     start = time.monotonic()
@@ -107,7 +117,12 @@ def _watch(
     while not _exits(child, _POLL_S):
         with suppress(psutil.Error):
             family.update(psutil.Process(child.pid).children(recursive=True))
-        journal = Journal.load(folder)
+        escapes.look_at(process for process in family if process.is_running())
+        journal, others = Journal.load(folder), Journal.load_others(folder)
+        for other in others:
+            if other.ending == "steps" and not journal.ending:
+                time.sleep(_SETTLE_S)
+                return other.ending, other.detail
         if not journal.started:
             start = time.monotonic()  # building the device is not the program's time
         elapsed = time.monotonic() - start
@@ -124,6 +139,7 @@ def _watch(
             return "timeout", f"was stopped at the time limit of {timeout:g} s"
         if elapsed > next_progress:
             next_progress += _PROGRESS_EVERY_S
+            journal = combined(journal, others, [])
             say(
                 f"{elapsed:.0f} s: optimizer steps {journal.steps:,}, hpu operators "
                 f"{journal.report['hpu_ops']:,}, findings {len(journal.report['findings'])}"

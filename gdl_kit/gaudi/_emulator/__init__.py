@@ -26,7 +26,7 @@ def emulate() -> None:
 
     Raises:
         DeviceError: Intel's real bridge is installed, lazy mode is selected, a GPU is already in
-            use, or there is no C++ compiler.
+            use, torch is older than 2.6, or there is no C++ compiler.
     """
     installed = _bridge.folder()
     if installed is None:

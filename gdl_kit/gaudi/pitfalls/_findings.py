@@ -1,65 +1,10 @@
-"""What is known to break or crawl on Gaudi: the source of every finding and of the manual's page.
+"""The pitfalls that an audit reports."""
 
-Needs no torch. "Seen on hardware" always means seen by others; this project has no card.
-"""
+from gdl_kit.gaudi.pitfalls._entry import DOCS, SEEN, SOURCE, Evidence, Pitfall
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from types import MappingProxyType
-from typing import Literal
+_SEEN_ON_GAUDI_3 = Evidence("hardware", "", card="Gaudi 3")
 
-__all__ = ["PITFALLS", "SEVERITIES", "Evidence", "Pitfall", "match_error"]
-
-SEVERITIES: Mapping[str, str] = MappingProxyType(
-    {
-        "error": "stops on a card",
-        "risk": "has failed on a card, or may be silently wrong",
-        "slow": "works, and costs time",
-    }
-)
-
-_KINDS = {
-    "hardware": "seen by others on a Gaudi 2",
-    "source": "inferred from Intel's source",
-    "docs": "read in Intel's documentation",
-}
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """How a claim is known, and for which release of Intel's software."""
-
-    kind: Literal["hardware", "source", "docs"]
-    release: str
-
-    def __str__(self) -> str:
-        return f"{_KINDS[self.kind]}, release {self.release}"
-
-
-@dataclass(frozen=True)
-class Pitfall:
-    """One way to fail. `errors` are real messages; `...` in one stands for a part that varies.
-
-    `finding` is false for the failures that `audit()` cannot foresee and only explains.
-    """
-
-    id: str
-    severity: Literal["error", "risk", "slow"]
-    title: str
-    cause: str
-    evidence: Evidence
-    fix: str
-    errors: tuple[str, ...] = ()
-    finding: bool = True
-
-
-_SEEN = Evidence("hardware", "1.18")
-_SOURCE = Evidence("source", "1.19")
-_DOCS = Evidence("docs", "1.23")
-
-# Specific messages come before general ones, because match_error() takes the first that fits.
-_CATALOGUE = (
+FINDINGS = (
     Pitfall(
         "sparse",
         "error",
@@ -67,7 +12,7 @@ _CATALOGUE = (
         "The card has no sparse kernels, and unlike a dense operator a sparse one does not fall "
         "back to the CPU. `nn.Embedding(sparse=True)` fails in the backward pass, where its "
         "gradient is built. The failure was seen for COO; for CSR and CSC it is inferred.",
-        _SEEN,
+        SEEN,
         "Keep the graph as an `edge_index` and aggregate with `gdl_kit.ops.scatter_sum`, or use "
         "`gdl_kit.ops.SparseTensor`, which is made of dense tensors. PyG's `ToSparseTensor` builds "
         "one after `gdl_kit.setup()` or `gdl_kit.compat.install()`, unless a real torch_sparse "
@@ -86,7 +31,7 @@ _CATALOGUE = (
         "Complex numbers",
         "The card has no complex type. `torch.complex` itself returns a CPU tensor, so the "
         "failure can also appear later, as mixed devices.",
-        _SOURCE,
+        SOURCE,
         "Carry the real and imaginary parts as two real tensors, or do this step on the CPU.",
         ("Complex datatype is not supported on HPU device",),
     ),
@@ -96,7 +41,7 @@ _CATALOGUE = (
         "Tensors on two devices",
         "One operator got tensors from both the card and the host, or NumPy was handed a tensor "
         "that is on the card. The usual cause is a tensor made inside `forward` without `device=`.",
-        _SOURCE,
+        SOURCE,
         "Move the model and every input with `.to(device)`, make new tensors with "
         "`device=x.device`, and call `.cpu()` before `.numpy()`.",
         (
@@ -113,18 +58,22 @@ _CATALOGUE = (
         "error",
         "A second card in one process",
         "A process gets one card, and knows it as `hpu:0` whichever card it is.",
-        _SOURCE,
-        'Write `"hpu"` with no index. Choose the card with `HABANA_VISIBLE_MODULES`; for several, '
-        "start one process for each with `torchrun` and use DistributedDataParallel.",
+        SOURCE,
+        'Write `"hpu"` with no index. To choose the card, set both `HABANA_VISIBLE_MODULES=N` and '
+        "`HLS_MODULE_ID=N`, where N is a module id from `hl-smi -Q index,module_id -f csv`. For "
+        "several cards, start one process for each with `torchrun` and use "
+        "DistributedDataParallel.",
         ("habana active device: ... != 0", "but a process gets one Gaudi card"),
     ),
     Pitfall(
         "lazy-only",
         "error",
         "HPU Graphs in eager mode",
-        "HPU Graphs exist in lazy mode only, and in eager mode their names are missing from "
-        "`torch.hpu`. A library may call them for you: sentence-transformers did.",
-        _SEEN,
+        "HPU Graphs exist in lazy mode only. In eager mode their names are missing from "
+        "`torch.hpu` in releases 1.18 and 1.19; in 1.22 and 1.24 the names are there, and raise "
+        "when they are used (read from the source). A library may call them for you: "
+        "sentence-transformers did.",
+        SEEN,
         "Drop the call, and use `gdl_kit.device.compile(model)` for speed. If a library makes "
         'it, run that library with `device="cpu"` (untested on a card).',
         (
@@ -134,6 +83,8 @@ _CATALOGUE = (
             "hpu' has no attribute 'make_graphed_callables'",
             "cannot import name 'wrap_in_hpu_graph'",
             "cannot import name 'HPUGraph'",
+            "HPUGraph class is available in lazy mode only",
+            "Context-manager for HPUGraph is available in lazy mode only",
         ),
     ),
     Pitfall(
@@ -142,7 +93,7 @@ _CATALOGUE = (
         "CUDA code left in the program",
         "The program still asks for a GPU, for torch's default compiler, or for a `torch.cuda` "
         "call that has no counterpart in `torch.hpu`.",
-        _SOURCE,
+        SOURCE,
         "Run `python -m migrate FILE`, or take the device from `gdl_kit.setup()` and compile with "
         "`gdl_kit.device.compile`. Drop `empty_cache()`; give `torch.load` a `map_location`.",
         (
@@ -170,9 +121,11 @@ _CATALOGUE = (
         "Batch norm in eval mode",
         "`BatchNorm1d` trained, then failed after `model.eval()`, on 2-D and 3-D input. Training "
         "reshapes the input to four dimensions and back; inference skips the first step yet does "
-        "the second, and release 1.19 keeps that sequence. Models without batch norm evaluated "
+        "the second, and release 1.19 keeps that sequence. By 1.21 the bridge leaves out the "
+        "second step in eager mode, which has probably mended it; compiled models keep the step in "
+        "every release (both inferred from the source). Models without batch norm evaluated "
         "normally.",
-        _SEEN,
+        SEEN,
         "Evaluate on the CPU (seen to work). Untested on a card: `gdl_kit.nn.BatchNorm`, which "
         "applies the running statistics in plain arithmetic. `gdl_kit.nn.convert(model)` swaps it "
         "in and keeps the weights.",
@@ -186,8 +139,9 @@ _CATALOGUE = (
         "`GCNConv`, where the likeliest culprit is the `torch.cat` that adds self-loops. The other "
         "was a GIN with batch norm, which failed in ReLU's backward pass for a reason not known. "
         "Changing sizes alone are not fatal: a compiled `GraphConv` trained on mini-batches. So "
-        "the audit reports a graph with symbolic sizes only if it holds one of those two patterns.",
-        _SEEN,
+        "the audit reports a graph with symbolic sizes only if it concatenates them, or trains a "
+        "batch norm that directly follows or precedes a ReLU.",
+        SEEN,
         "Do not compile this model, or give `GCNConv` `normalize=False` (both seen to work; the "
         "second changes the model unless you apply `GCNNorm` on the CPU and pass its weights). "
         "Untested on a card: swap the layers with `gdl_kit.nn.convert(model)`, pad batches to a "
@@ -199,13 +153,97 @@ _CATALOGUE = (
         ),
     ),
     Pitfall(
+        "compile-diffpool",
+        "risk",
+        "A compiled model like DiffPool",
+        "The backward pass of a compiled DiffPool failed in the graph compiler, on batches of a "
+        "fixed size, with the message of `graph-compile-failed`. The cause is not known. The audit "
+        "reports a compiled graph that trains either of the two parts that set this model apart: "
+        "the coarsening of a dense adjacency matrix, and batch norm on a permuted dense batch.",
+        SEEN,
+        "Do not compile this model (seen to work).",
+    ),
+    Pitfall(
+        "learned-max-grad",
+        "risk",
+        "Max aggregation of learned messages",
+        "The backward pass of an uncompiled PointNet failed in the graph compiler, with the "
+        "message of `graph-compile-failed`. The cause is not known. The backward pass of "
+        '`scatter_reduce_("amax")` is a suspect, but a compiled GraphSAGE with max aggregation '
+        "trained. So the audit reports only what PointNet does: an uncompiled backward pass "
+        "through a maximum over the output of a linear layer.",
+        SEEN,
+        "No remedy has been seen to work. `gdl_kit.ops.scatter_max` avoids that backward operator, "
+        "and is untested on a card; in a PyG layer, call it from your own `aggregate` method. "
+        "`gdl-kit doctor --self-test --only F5` tells whether your card has the fault.",
+    ),
+    Pitfall(
+        "int64-gather",
+        "risk",
+        "gather of int64 data",
+        "`gather` failed in the graph compiler when the tensor that it reads from was int64, with "
+        "the message of `graph-compile-failed` (huggingface/transformers issue 39175; its issue "
+        "39118 reports it on a Gaudi 2 with release 1.21 in lazy mode). An int64 index is fine. "
+        "The bridge narrows the index and not the data, in 1.19 as in 1.24.",
+        _SEEN_ON_GAUDI_3,
+        "If the values fit into 32 bits, write `values.int().gather(dim, index).long()`, as "
+        "transformers does.",
+    ),
+    Pitfall(
+        "scatter-own-input",
+        "risk",
+        "scatter whose source is its own input",
+        "`x.scatter(dim, index, x)` failed on a card. The report, huggingface/transformers issue "
+        "39175, quotes no message.",
+        _SEEN_ON_GAUDI_3,
+        "Pass a copy as the source: `x.scatter(dim, index, x.clone())`.",
+    ),
+    Pitfall(
+        "hpu-generator",
+        "risk",
+        "A random generator on hpu",
+        '`torch.Generator("hpu")` raised on release 1.18 (HabanaAI/vllm-fork issue 627). The '
+        "bridge can make a new generator only from 1.22. In 1.20 and 1.21 the call either raises "
+        "or returns the card's one default generator, so that seeding it seeds everything "
+        "(inferred from the source).",
+        Evidence("hardware", "1.18", card="Gaudi"),
+        "Draw on the CPU with `torch.Generator()` and move the result, or leave the generator out "
+        "and call `torch.manual_seed`.",
+        (
+            "Device type HPU is not supported for torch.Generator() api",
+            "Device Type HPU is not supported for torch.generator() API",
+        ),
+    ),
+    Pitfall(
+        "torchscript",
+        "risk",
+        "TorchScript",
+        "Intel lists TorchScript as unsupported, in eager and in lazy mode. Libraries may script "
+        "functions for you, as e3nn does.",
+        DOCS,
+        "Call the plain Python function or module, and use `gdl_kit.device.compile` for speed. "
+        "`PYTORCH_JIT=0` in the environment turns `torch.jit.script` off in libraries too.",
+    ),
+    Pitfall(
+        "unaudited",
+        "risk",
+        "Work that the audit did not see",
+        "Part of the program ran where the audit could not follow, so the report may be "
+        "incomplete. This happens inside control-flow operators such as `torch.cond`, and in a "
+        "process that loads torch but was started without the dry run's `PYTHONPATH`, as with "
+        "`python -I` or an environment of its own.",
+        Evidence("audit", ""),
+        "Give that part a dry run of its own, or start the process with the environment that it "
+        "inherits.",
+    ),
+    Pitfall(
         "embedding-grad",
         "risk",
         "An embedding that learns slowly or not at all",
         "There is no error. In a small test of `nn.Embedding` the loss fell by 0.22 and 0.16 on "
         "the card, against 0.42 and 0.47 on the CPU, and MetaPath2Vec did not learn. A wrong "
         "gradient from `embedding_dense_backward` would fit, but nobody has compared gradients.",
-        _SEEN,
+        SEEN,
         "Train the embedding on the CPU (seen to work), or compare `weight.grad` with the CPU's. "
         "Untested on a card: `gdl_kit.nn.Embedding`, which looks rows up with `gather`. "
         "`gdl_kit.nn.convert(model)` swaps it in and keeps the weights.",
@@ -217,7 +255,7 @@ _CATALOGUE = (
         "The card accepts float64, keeps 32 bits of it, and still reports `torch.float64`. "
         "Operators such as `addmm` and `sum` should then run on the host. Arrays from NumPy and "
         "pandas are float64 unless you say otherwise.",
-        _SOURCE,
+        SOURCE,
         "Call `.float()` before `.to(device)`. Keep work that needs the precision on the CPU.",
     ),
     Pitfall(
@@ -228,7 +266,7 @@ _CATALOGUE = (
         "every kernel, and what happens to larger values is unconfirmed. An int64 `edge_index` is "
         "fine. Keys such as `row * N + col`, which PyG's `coalesce` and `to_undirected` build, can "
         "pass the limit once a graph has more than 46,340 nodes.",
-        _SOURCE,
+        SOURCE,
         "Build, sort and merge such keys on the CPU, before `.to(device)`.",
     ),
     Pitfall(
@@ -237,7 +275,7 @@ _CATALOGUE = (
         "Training never reaches the card",
         'There is no error. `"cuda" if torch.cuda.is_available() else "cpu"` chooses the CPU on a '
         "Gaudi machine, and a program that names no device stays there too.",
-        _SOURCE,
+        SOURCE,
         "Take `device = gdl_kit.setup()`, and move the model and the data with `.to(device)`.",
     ),
     Pitfall(
@@ -245,15 +283,17 @@ _CATALOGUE = (
         "slow",
         "An operator runs on the host",
         "Without a kernel for it, the bridge silently copies an operator's inputs to the host and "
-        "its result back. In eager mode that includes `index_add`, the backward of `index_select`, "
-        "with which PyG's layers fetch neighbours. Also: stable sorts along the first dimension, "
-        "`segment_reduce`, `embedding_bag`, `unique(dim=...)`, most of `torch.linalg`, and "
-        "indexing by a CPU tensor. It is an error only when `PT_HPU_PLACE_ON_CPU` forbids it. On a "
-        "card, `LOG_LEVEL_PT_FALLBACK=1 ENABLE_CONSOLE=true` prints each fallback.",
-        _SOURCE,
-        "For PyG's GCN, SAGE, GAT and GIN layers, call `gdl_kit.nn.convert(model)`. In your own "
-        "code, use `gather` for `index_select`, `gdl_kit.ops.scatter_sum` for `index_add`, and "
-        "`gdl_kit.ops.segment_csr` for `segment_reduce`. Do other such work once, on the CPU.",
+        "its result back. In every release that includes `segment_reduce`, `unique_consecutive` "
+        "and most of `torch.linalg`. Until 1.21 it also includes `index_add`, which is the "
+        "backward pass of the `index_select` with which PyG's layers fetch neighbours. "
+        "[Releases](releases.md) lists what has changed. A fallback is an error only when "
+        "`PT_HPU_PLACE_ON_CPU` forbids it. On a card, `LOG_LEVEL_PT_FALLBACK=1 "
+        "ENABLE_CONSOLE=true` prints each one.",
+        Evidence("source", "1.18 to 1.24"),
+        "Use a later release if one has the kernel. For PyG's GCN, SAGE, GAT and GIN layers, call "
+        "`gdl_kit.nn.convert(model)`. In your own code, use `gdl_kit.ops.scatter_sum` for "
+        "`index_add` and `gdl_kit.ops.segment_csr` for `segment_reduce`. Do other such work once, "
+        "on the CPU. A report gives the fix for the operator that it found.",
         ("is not yet supported on HPU",),
     ),
     Pitfall(
@@ -262,8 +302,9 @@ _CATALOGUE = (
         "The host waits for the card",
         "Reading a value (`.item()`, `.tolist()`, `.cpu()`, `if tensor:`) waits for all queued "
         "work. So does an operator whose result's size depends on the data: a boolean mask, "
-        "`nonzero`, `unique`, `bincount`. Once an epoch is harmless; in every layer is not.",
-        _SOURCE,
+        "`nonzero`, `unique`, `bincount`. So do the kit's `knn_graph`, `radius_graph`, `fps` and "
+        "samplers, which work on the host. Once an epoch is harmless; in every layer is not.",
+        SOURCE,
         "Pass sizes (`dim_size=`, `num_nodes=`, `size=`), turn masks into indices once, and read "
         "the loss once an epoch. Use `gdl_kit.nn.GCNConv` and `gdl_kit.nn.GATConv`, which add "
         "self-loops without waiting, or on a fixed graph give PyG's `GCNConv` `cached=True`.",
@@ -275,135 +316,9 @@ _CATALOGUE = (
         "A static compiled graph is compiled again for each new input shape, and for a changed "
         "Python number. Eager mode has a compiler of its own for single operators, and what a new "
         "shape costs there is unconfirmed.",
-        _DOCS,
+        DOCS,
         "Pad batches to a few fixed sizes with `gdl_kit.nn.PaddedLoader`, and pass changing "
         "numbers as tensors. `PT_HPU_RECIPE_CACHE_CONFIG` keeps compiled graphs on disk between "
         "runs.",
     ),
-    Pitfall(
-        "missing-extension",
-        "error",
-        "A PyG extension is missing or does not load",
-        "`ClusterData`, `NeighborLoader`, `SparseTensor`, `Node2Vec` and `knn_graph` need compiled "
-        "extensions. This is no limit of the card: the published CPU wheels failed to load beside "
-        "Intel's torch, and the missing symbol points to a different C++ ABI.",
-        _SEEN,
-        "Call `gdl_kit.setup()`, or just `gdl_kit.compat.install()`, at the top of the program. "
-        "The kit then stands in for each extension that is missing or does not load, and PyG runs "
-        "unedited, with `gdl_kit.ops.SparseTensor` for torch_sparse's (checked on the emulated "
-        "device). For a function that the kit lacks, build the extension's CPU part from source "
-        "against the installed torch (seen to work), and run it on the CPU.",
-        (
-            "'NeighborSampler' requires either 'pyg-lib' or 'torch-sparse'",
-            "'ClusterData' requires either 'pyg-lib' or 'torch-sparse'",
-            *(
-                f"requires ...{name}"
-                for name in ("pyg-lib", "torch-sparse", "torch-cluster", "torch-scatter")
-            ),
-            *(
-                f"No module named '{name}'"
-                for name in (
-                    "pyg_lib",
-                    "torch_scatter",
-                    "torch_sparse",
-                    "torch_cluster",
-                    "torch_spline_conv",
-                )
-            ),
-            "_cpu.so: undefined symbol",
-            "_cuda.so: undefined symbol",
-            "libpyg.so: undefined symbol",
-            "Could not load this library: ..._cpu.so",
-        ),
-        finding=False,
-    ),
-    Pitfall(
-        "card-busy",
-        "error",
-        "The card cannot be acquired",
-        "A card serves one process. Another program, often a forgotten notebook kernel, holds it.",
-        _DOCS,
-        "Find the process with `hl-smi` and stop it. In JupyterLab, shut down the other kernels.",
-        ("Device acquire failed",),
-        finding=False,
-    ),
-    Pitfall(
-        "wrong-plugin",
-        "error",
-        "The mode changed after the bridge loaded",
-        "`PT_HPU_LAZY_MODE` is read once and decides which native library loads. `import torch` "
-        "alone can load the bridge. The default is lazy up to release 1.20 and eager from 1.21.",
-        _SOURCE,
-        "Restart Python (in a notebook: the kernel) and call `gdl_kit.setup()` before any import "
-        "of torch or PyG.",
-        ("Wrong PT plugin library loaded in the system",),
-        finding=False,
-    ),
-    Pitfall(
-        "version-lock",
-        "error",
-        "torch was replaced",
-        "The bridge works only with the major and minor version of torch that it was built for, "
-        "and lazy mode only with Intel's own build. Installing a package that pins torch can "
-        "replace it.",
-        _SOURCE,
-        "Start again from Intel's container, and install packages that pin torch with `--no-deps`.",
-        (
-            "Compile-time major/minor PyTorch version ... differs from run-time",
-            "Stock PyTorch version ... is not supported in Lazy mode",
-        ),
-        finding=False,
-    ),
-    Pitfall(
-        "graph-compile-failed",
-        "error",
-        "The graph compiler gives up",
-        "Seen twice, with no confirmed cause: in the compiled backward pass of DiffPool, and in "
-        "the uncompiled backward pass of PointNet with max aggregation. The backward of "
-        '`scatter_reduce_("amax")` is a suspect for the second, though max aggregation ran in '
-        "another model.",
-        _SEEN,
-        "Remove `torch.compile` (seen to work for DiffPool). No remedy is known for PointNet; "
-        "`gdl_kit.ops.scatter_max` avoids that backward operator, and is untested on a card.",
-        (
-            "Graph compile failed. synStatus=synStatus 26 [Generic failure]",
-            "Graph compile failed",
-            "synStatus 26",
-        ),
-        finding=False,
-    ),
-    Pitfall(
-        "asynchronous-error",
-        "error",
-        "The traceback points at an innocent line",
-        "The bridge prepares work on a background thread, so its errors surface at a later line. "
-        "`LaunchRecipe` in the message means that the fault lay inside a compiled graph.",
-        _SEEN,
-        "Search this message's later lines for the cause. `PT_HPU_EAGER_PIPELINE_ENABLE=0` should "
-        "bring the error nearer to it (inferred from the source).",
-        (
-            "FATAL ERROR :: MODULE:PT_BRIDGE Exception in Lowering thread",
-            "HabanaLaunchOpPT Run returned exception",
-        ),
-        finding=False,
-    ),
 )
-
-PITFALLS: Mapping[str, Pitfall] = MappingProxyType({entry.id: entry for entry in _CATALOGUE})
-
-
-def match_error(text: str) -> Pitfall | None:
-    """The pitfall that an error message or a whole traceback shows, if it is a known one.
-
-    Colour codes and line wrapping, as in text copied from a notebook, do no harm.
-    """
-    if not isinstance(text, str):
-        raise TypeError(f"expected the error's text, got {type(text).__name__}; use str(error)")
-    text = " ".join(re.sub(r"\x1b\[[\d;]*m", "", text).split())
-    for pitfall in _CATALOGUE:
-        for error in pitfall.errors:
-            if re.search(
-                ".{0,300}?".join(map(re.escape, " ".join(error.split()).split("..."))), text
-            ):
-                return pitfall
-    return None
