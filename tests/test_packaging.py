@@ -1,5 +1,6 @@
 """The project as people install it: from a wheel, from a git URL, and beside Intel's torch."""
 
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -9,7 +10,6 @@ import venv
 import zipfile
 from pathlib import Path
 
-import pip
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -84,7 +84,8 @@ def test_install_keeps_intels_torch(tmp_path):
     zipfile.ZipFile(write_wheel(tmp_path, "torch", intel)).extractall(site)
     (site / "habana_frameworks" / "torch").mkdir(parents=True)
     (site / "habana_frameworks" / "torch" / "__init__.py").touch()
-    for part in Path(pip.__file__).parents[1].glob("pip*"):  # this Python may lack ensurepip
+    # This Python may lack ensurepip. Importing pip to find it would break setuptools' distutils.
+    for part in importlib.metadata.distribution("pip").locate_file("").glob("pip*"):
         (site / part.name).symlink_to(part)
     offer.mkdir()
     write_wheel(offer, "torch", "2.13.0")
