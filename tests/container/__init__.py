@@ -102,6 +102,7 @@ def _make_python(prefix):
             (own_library / entry.name).symlink_to(entry)
     for shared_object in library.parent.glob("*.so*"):  # some builds find them by a relative path
         (own_library.parent / shared_object.name).symlink_to(shared_object)
+    (prefix / "include").symlink_to(base / "include")  # Intel's images have python3-dev
     python = prefix / "bin" / "python3"
     python.parent.mkdir()
     shutil.copy(Path(sys.executable).resolve(), python)

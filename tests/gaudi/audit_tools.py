@@ -7,11 +7,13 @@ import sys
 import torch
 from torch_geometric.nn import GCNConv
 
+from gdl_kit.device import is_emulated
 from gdl_kit.gaudi import audit
 
 HAS_CARD = hasattr(torch, "hpu") and torch.hpu.is_available()
 DEVICE = "hpu" if HAS_CARD else "cpu"
-BACKEND = "hpu_backend" if HAS_CARD else "aot_eager"
+# Intel's own hpu_backend fuses operators, which hides most of them from an audit.
+BACKEND = "hpu_backend" if is_emulated("hpu") else "aot_eager"
 
 
 def marked(mark="here", within=None):
