@@ -30,13 +30,14 @@ def device():
 
 @pytest.fixture
 def stays_on_card(request):
-    """On `hpu`, fails a test in which an operator leaves the card or is not known to stay."""
+    """On `hpu`, fails a test in which an operator leaves the card, may, or has failed there."""
     if "device" not in request.fixturenames or request.getfixturevalue("device").type != "hpu":
         yield
         return
     with gdl_kit.gaudi.audit() as report:
         yield
-    assert "cpu-fallback" not in {finding.id for finding in report.findings}, report
+    found = {finding.id for finding in report.findings}
+    assert not found & {"cpu-fallback", "int64-gather", "scatter-own-input"}, report
     # Integer data has no other route; docs/ops.md says that Intel does not confirm this one.
     assert set(report.unknown_operators) <= {"scatter_reduce of integers"}, report
 

@@ -24,9 +24,12 @@ def test_worst_comes_first_and_survives_json():
     assert str(copy) == str(report)
 
 
-def test_a_stored_report_opens_whole():
-    stored = json.loads(SAMPLE.read_text())
-    assert Report.from_dict(stored).to_dict() == stored
+@pytest.mark.parametrize("name", ["audit_report_v1.json", "audit_report_v1_releases.json"])
+def test_a_stored_report_opens_whole(name):
+    stored = json.loads(SAMPLE.with_name(name).read_text())
+    report = Report.from_dict(stored)
+    assert report.to_dict() == stored
+    assert all(one["location"] in str(report) for one in stored["findings"])
 
 
 @pytest.mark.parametrize(
