@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 import gdl_kit
-from gdl_kit.perf._memory import peak_rise
 from gdl_kit.perf._runs.graphs import skewed_graph as skewed_graph
-from gdl_kit.perf._timing import time_calls
+from gdl_kit.perf._step.memory import peak_rise
+from gdl_kit.perf._step.timing import time_calls
 
 
 def race(

@@ -19,7 +19,7 @@ from torch_geometric.sampler.utils import to_csc
 
 from benchmarks._race import array_megabytes, begin, race, report, skewed_graph
 from gdl_kit import ops
-from gdl_kit.ops._sampling import _numbering
+from gdl_kit.ops._sampling import numbering
 
 NODES, EDGES = 100_000, 1_000_000
 FAN_OUT, BATCH, BATCHES, FEATURES = [15, 10, 5], 1024, 20, 64
@@ -89,7 +89,7 @@ def _work_at(scale: int) -> dict[str, Callable[[], object]]:
 
 
 def _peak_megabytes(work: Callable[[], object]) -> float:
-    _numbering._spare_tables.clear()  # so that the table that calls share is counted
+    numbering._spare_tables.clear()  # so that the table that calls share is counted
     return array_megabytes(work)
 
 

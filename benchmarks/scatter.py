@@ -11,7 +11,7 @@ from torch import Tensor
 
 from benchmarks import _race
 from gdl_kit import ops
-from gdl_kit.ops import _rows
+from gdl_kit.ops._host import sorted_rows
 
 FEATURES = 64
 GOALS = {
@@ -34,7 +34,7 @@ def call(library: Any, name: str, index: Tensor, nodes: int, src: Tensor) -> Ten
 
 
 def portable(op: Op, src: Tensor) -> Tensor:
-    with mock.patch.object(_rows, "MIN_ELEMENTS", math.inf):
+    with mock.patch.object(sorted_rows, "MIN_ELEMENTS", math.inf):
         return op(src)
 
 

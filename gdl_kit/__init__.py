@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from gdl_kit import device
+from gdl_kit._internal import moved as _moved
 from gdl_kit.device import setup
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = ["compat", "datasets", "device", "gaudi", "nn", "ops", "perf", "scale", "setup", "teach"]
+
+_moved.install()
 
 
 def __getattr__(name: str) -> ModuleType:

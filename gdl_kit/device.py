@@ -15,8 +15,9 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from gdl_kit import _bridge, compat
-from gdl_kit._bridge import DeviceError
+from gdl_kit import compat
+from gdl_kit._internal import bridge
+from gdl_kit._internal.bridge import DeviceError
 
 if TYPE_CHECKING:
     import torch
@@ -46,8 +47,8 @@ _Model = TypeVar("_Model", bound=Callable[..., Any])
 _chosen: torch.device | None = None
 
 # Done on import, so that every use of the kit works beside a broken bridge, not only setup().
-if os.environ.get("GDL_DEVICE", "").strip().lower() == "cpu" and _bridge.folder():
-    _bridge.stop_autoload()
+if os.environ.get("GDL_DEVICE", "").strip().lower() == "cpu" and bridge.folder():
+    bridge.stop_autoload()
 
 
 def setup(device: DeviceLike = None, *, seed: int | None = 0, verbose: bool = True) -> torch.device:
@@ -125,12 +126,12 @@ def name(device: DeviceLike = None) -> str:
 
 def has_gaudi_bridge() -> bool:
     """Whether Intel's PyTorch bridge is installed, or the emulated one started. Loads nothing."""
-    return _bridge.folder() is not None
+    return bridge.folder() is not None
 
 
 def is_emulated(device: DeviceLike = None) -> bool:
     """Whether this is the `hpu` of `gdl_kit.gaudi.emulate()`, whose times are the host's."""
-    return _bridge.is_emulated() and _resolve(device).type == "hpu"
+    return bridge.is_emulated() and _resolve(device).type == "hpu"
 
 
 def synchronize(device: DeviceLike = None) -> None:
@@ -228,7 +229,7 @@ def _parse_request(device: DeviceLike) -> str:
     if kind == "hpu" and int(ordinal or 0) != 0:
         raise DeviceError(
             f"{source} asks for {text!r}, but a process gets one Gaudi card and calls it 'hpu'. "
-            f"To pick a card, {_bridge.HOW_TO_CHOOSE}."
+            f"To pick a card, {bridge.HOW_TO_CHOOSE}."
         )
     return wanted if kind == "cuda" else kind
 
@@ -237,14 +238,14 @@ def _prepare_torch(wanted: str) -> None:
     if not has_gaudi_bridge():
         return
     if wanted in ("auto", "hpu"):
-        _bridge.load()
-        _bridge.choose_card()
+        bridge.load()
+        bridge.choose_card()
     else:
-        _bridge.load_if_sound()
+        bridge.load_if_sound()
 
 
 def _has_card() -> bool:
-    return _bridge.is_loaded() and _hpu().is_available()
+    return bridge.is_loaded() and _hpu().is_available()
 
 
 def _require(wanted: str) -> None:

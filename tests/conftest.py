@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import gdl_kit
-from gdl_kit import _bridge
+from gdl_kit._internal import bridge
 
 settings.register_profile(
     "seeded",
@@ -44,19 +44,19 @@ def stays_on_card(request):
 
 @pytest.fixture(scope="session")
 def no_real_bridge():
-    if gdl_kit.device.has_gaudi_bridge() and not _bridge.is_emulated():
+    if gdl_kit.device.has_gaudi_bridge() and not bridge.is_emulated():
         pytest.skip("the emulated device does not start beside Intel's bridge")
 
 
 @pytest.fixture(scope="module", params=["portable", "host"])
 def both_paths(request):
     """Runs a module's tests on torch's operators, and again on the host kernels at any size."""
-    from gdl_kit.ops import _rows
-    from gdl_kit.ops._graph import _products
+    from gdl_kit.ops._graph import products
+    from gdl_kit.ops._host import sorted_rows
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_rows, "MIN_ELEMENTS", 0 if request.param == "host" else math.inf)
-        patch.setattr(_rows, "MIN_WIDTH", 1)
-        patch.setattr(_rows, "_ELEMENTS_PER_THREAD", 1)
-        patch.setattr(_products, "CHUNK_ELEMENTS", 16)
+        patch.setattr(sorted_rows, "MIN_ELEMENTS", 0 if request.param == "host" else math.inf)
+        patch.setattr(sorted_rows, "MIN_WIDTH", 1)
+        patch.setattr(sorted_rows, "_ELEMENTS_PER_THREAD", 1)
+        patch.setattr(products, "CHUNK_ELEMENTS", 16)
         yield

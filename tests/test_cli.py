@@ -1,4 +1,4 @@
-from gdl_kit._bundled import bundled_folder
+from gdl_kit._internal.paths import bundled_folder
 from gdl_kit.cli import main
 
 FIRST = "gaudi/01_first_gcn.ipynb"

@@ -17,7 +17,7 @@ from torch_geometric.loader import DataLoader, RandomNodeLoader
 from torch_geometric.loader.utils import filter_hetero_data
 
 from gdl_kit import datasets
-from gdl_kit._bundled import bundled_folder
+from gdl_kit._internal.paths import bundled_folder
 from gdl_kit.datasets import DatasetError, load
 
 DATA = bundled_folder("data")

@@ -13,8 +13,8 @@ import pytest
 import torch
 
 import gdl_kit
-from gdl_kit import _bridge
 from gdl_kit import device as neutral
+from gdl_kit._internal import bridge
 from tests import container
 
 # Prints the module id of the card that the first tensor takes, or why it took none.
@@ -115,7 +115,7 @@ def test_release_1_18_has_only_init_to_guard():
         raise RuntimeError("synStatus=8 [Device not found] Device acquire failed.")
 
     hpu = SimpleNamespace(init=init, is_initialized=lambda: False)
-    _bridge._guard_first_use(hpu)
+    bridge._guard_first_use(hpu)
     with pytest.raises(neutral.DeviceError, match="Shut the other kernel down"):
         hpu.init()
 

@@ -46,6 +46,6 @@ def _guard(module: ModuleType) -> None:
 
 
 def _checked_boundaries(batch: Any, size: int | None = None) -> Any:
-    from gdl_kit.ops._points._inputs import boundaries
+    from gdl_kit.ops._points.inputs import boundaries
 
     return boundaries(batch, size)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from gdl_kit._cache import cache_folder
+from gdl_kit._internal.paths import cache_folder
 
 _TIME_LIMIT_S = 120
 

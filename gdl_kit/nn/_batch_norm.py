@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from gdl_kit.ops import _checks
-from gdl_kit.ops._graph._edges import full_precision
-from gdl_kit.ops._reduce import widen
+from gdl_kit.ops._graph.edges import full_precision
+from gdl_kit.ops._scatter.reductions import widen
 
 
 class BatchNorm1d(torch.nn.BatchNorm1d):

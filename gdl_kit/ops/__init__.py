@@ -5,12 +5,6 @@ source of Intel's bridge, release 1.19). Work on structure, such as sampling and
 host and returns tensors on the input's device.
 """
 
-from gdl_kit.ops._composite import (
-    scatter_log_softmax,
-    scatter_logsumexp,
-    scatter_softmax,
-    scatter_std,
-)
 from gdl_kit.ops._dropout import dropout
 from gdl_kit.ops._graph import Graph
 from gdl_kit.ops._points import (
@@ -23,33 +17,34 @@ from gdl_kit.ops._points import (
     radius,
     radius_graph,
 )
+from gdl_kit.ops._points.spline import spline_basis, spline_weighting
 from gdl_kit.ops._sampling import hetero_neighbor_sample, metis, neighbor_sample, random_walk
 from gdl_kit.ops._scatter import (
     broadcast,
+    gather_coo,
+    gather_csr,
     scatter,
     scatter_add,
+    scatter_log_softmax,
+    scatter_logsumexp,
     scatter_max,
     scatter_mean,
     scatter_min,
     scatter_mul,
+    scatter_softmax,
+    scatter_std,
     scatter_sum,
-)
-from gdl_kit.ops._segment_coo import (
-    gather_coo,
     segment_add_coo,
-    segment_coo,
-    segment_max_coo,
-    segment_mean_coo,
-    segment_min_coo,
-    segment_sum_coo,
-)
-from gdl_kit.ops._segment_csr import (
-    gather_csr,
     segment_add_csr,
+    segment_coo,
     segment_csr,
+    segment_max_coo,
     segment_max_csr,
+    segment_mean_coo,
     segment_mean_csr,
+    segment_min_coo,
     segment_min_csr,
+    segment_sum_coo,
     segment_sum_csr,
 )
 from gdl_kit.ops._sparse import (
@@ -62,7 +57,6 @@ from gdl_kit.ops._sparse import (
     spspmm,
     transpose,
 )
-from gdl_kit.ops._spline import spline_basis, spline_weighting
 
 __all__ = [
     "Graph",

@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gdl_kit.ops import _checks
-from gdl_kit.ops._host import draw_seed
-from gdl_kit.ops._rows import allocate, suits_host
+from gdl_kit.ops._host.arrays import draw_seed
+from gdl_kit.ops._host.sorted_rows import allocate, suits_host
 
 
 def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
@@ -16,7 +16,7 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     _checks.check_tensor("input", input)
     if not (training and 0 < p < 1 and suits_host(input, input.numel())):
         return F.dropout(input, p, training)
-    from gdl_kit.ops._kernels.random import fill_mask
+    from gdl_kit.ops._host.kernels.random import fill_mask
 
     mask = allocate(input.shape, input.dtype)
     fill_mask(draw_seed(None), p, mask.numpy().reshape(-1))

@@ -12,12 +12,12 @@ torch, pandas, matplotlib and ipywidgets load only in the calls that need them.
 from gdl_kit.perf import gul
 from gdl_kit.perf._analysis.analyze import Analysis, analyze
 from gdl_kit.perf._analysis.report import report
-from gdl_kit.perf._display import explore, plot
-from gdl_kit.perf._result import OperatorTime, StepProfile
+from gdl_kit.perf._compiler.translation import copy_models, interpret, load_translation, translate
 from gdl_kit.perf._runs.profile import profile
 from gdl_kit.perf._runs.results import Results, Run
-from gdl_kit.perf._step import profile_step
-from gdl_kit.perf._translate import copy_models, interpret, load_translation, translate
+from gdl_kit.perf._step.profiler import profile_step
+from gdl_kit.perf._step.result import OperatorTime, StepProfile
+from gdl_kit.perf._views.display import explore, plot
 
 __all__ = [
     "Analysis",

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gdl_kit.perf._breakdown import PHASES
-from gdl_kit.perf._result import OperatorTime
+from gdl_kit.perf._step.breakdown import PHASES
+from gdl_kit.perf._step.result import OperatorTime
 
 MAX_BYTES = 200_000_000
 

@@ -11,8 +11,8 @@
 The idea is GNNPerf's. The language is our own design, and does not read GNNPerf's files.
 """
 
-from gdl_kit.perf._language.errors import ModelError
-from gdl_kit.perf._language.functions import (
+from gdl_kit.perf._compiler.language.errors import ModelError
+from gdl_kit.perf._compiler.language.functions import (
     abs,
     clamp,
     concat,
@@ -33,8 +33,8 @@ from gdl_kit.perf._language.functions import (
     sqrt,
     tanh,
 )
-from gdl_kit.perf._language.layers import Layer, LayerNorm, Linear, Model, Parameter
-from gdl_kit.perf._language.values import Graph, Value
+from gdl_kit.perf._compiler.language.layers import Layer, LayerNorm, Linear, Model, Parameter
+from gdl_kit.perf._compiler.language.values import Graph, Value
 
 __all__ = [
     "Graph",

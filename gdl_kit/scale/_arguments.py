@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from gdl_kit import device as devices
-from gdl_kit.ops._host import to_array
-from gdl_kit.ops._sampling._inputs import check_range
+from gdl_kit.ops._host.arrays import to_array
+from gdl_kit.ops._sampling.inputs import check_range
 
 Device = int | str | torch.device | None
 

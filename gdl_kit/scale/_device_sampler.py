@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gdl_kit.ops._gather import gather
+from gdl_kit.ops._scatter.safe_gather import gather
 from gdl_kit.scale._arguments import as_nodes
 from gdl_kit.scale._sample import Adj, Sample
 from gdl_kit.scale._topology import CSRTopo

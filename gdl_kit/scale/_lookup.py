@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host import to_array, to_tensor
-from gdl_kit.ops._rows import suits_host
+from gdl_kit.ops._host.arrays import to_array, to_tensor
+from gdl_kit.ops._host.sorted_rows import suits_host
 from gdl_kit.scale._arguments import as_integers
 
 
@@ -34,7 +34,7 @@ def as_rows(index: Any, count: int) -> np.ndarray:
 
 def take(table: Tensor, rows: np.ndarray) -> Tensor:
     if table.dim() == 2 and table.is_contiguous() and suits_host(table, 2**62):
-        from gdl_kit.ops._kernels.blocks import copy_rows  # it asks for each row ahead of time
+        from gdl_kit.ops._host.kernels.blocks import copy_rows  # it asks for each row ahead of time
 
         values = to_array(table)
         out = np.empty((len(rows), values.shape[1]), values.dtype)

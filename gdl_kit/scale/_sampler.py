@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host import draw_seed
-from gdl_kit.ops._sampling._numbering import Numbering
+from gdl_kit.ops._host.arrays import draw_seed
+from gdl_kit.ops._sampling.numbering import Numbering
 from gdl_kit.scale._arguments import Device, as_device, as_fan_outs, as_nodes
 from gdl_kit.scale._device_sampler import DeviceSampler
 from gdl_kit.scale._metrics import spread_probability
@@ -87,7 +87,7 @@ class GraphSageSampler:
 def _sample_on_host(
     topology: CSRTopo, sizes: Sequence[int], targets: np.ndarray, seed: int
 ) -> Sample:
-    from gdl_kit.ops._kernels import neighbors
+    from gdl_kit.ops._host.kernels import neighbors
 
     indptr, pairs = topology.indptr.numpy(), topology._pairs.numpy()
     numbering, adjs = Numbering(topology.node_count, targets), []

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host import to_array
+from gdl_kit.ops._host.arrays import to_array
 from gdl_kit.scale._arguments import Device, as_count, as_device, as_nodes
 from gdl_kit.scale._feature import Feature
 from gdl_kit.scale._future import Answer

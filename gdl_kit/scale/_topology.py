@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._rows import Rows
-from gdl_kit.ops._sampling._inputs import Csr, check_range
+from gdl_kit.ops._host.sorted_rows import Rows
+from gdl_kit.ops._sampling.inputs import Csr, check_range
 from gdl_kit.scale._arguments import as_count, as_integers
 
 

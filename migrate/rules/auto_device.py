@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.devices import KIT_DEVICE, describe
+from migrate._analyses.syntax import string
 from migrate._cell import Cell, Note
 from migrate._registry import rule
-from migrate.rules._devices import KIT_DEVICE, describe
-from migrate.rules._syntax import string
 
 
 @rule("auto-device", on=ast.Call)

@@ -6,12 +6,12 @@ A test that guards something else is left to the rule cuda-test.
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import devices
+from migrate._analyses.cuda import torch_name
+from migrate._analyses.syntax import last_name, receiver
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _devices as devices
-from migrate.rules._cuda import torch_name
-from migrate.rules._syntax import last_name, receiver
 
 _WRAPPING = ("DataParallel", "DataListLoader")
 

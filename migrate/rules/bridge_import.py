@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import setup
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _setup as setup
 
 BRIDGE = "habana_frameworks.torch.core"
 

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.syntax import last_name, string, within
 from migrate._cell import Cell, Note
 from migrate._registry import rule
-from migrate.rules._syntax import last_name, string, within
 
 _MOVED_IN_PYG = {
     "GNNExplainer": "torch_geometric.explain.Explainer(model, algorithm=GNNExplainer(), ...)",

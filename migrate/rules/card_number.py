@@ -3,13 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import cuda, devices
+from migrate._analyses.distributed import has_card_per_process
+from migrate._analyses.syntax import keyword, last_name, receiver, string
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _cuda as cuda
-from migrate.rules import _devices as devices
-from migrate.rules._distributed import has_card_per_process
-from migrate.rules._syntax import keyword, last_name, receiver, string
 
 
 @rule("card-number", on=(ast.Call, ast.IfExp))

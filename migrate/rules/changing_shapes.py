@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.devices import changed_device
+from migrate._analyses.syntax import last_name, receiver, within
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._devices import changed_device
-from migrate.rules._syntax import last_name, receiver, within
 
 _OPERATIONS = ("nonzero", "unique", "bincount", "masked_select")
 

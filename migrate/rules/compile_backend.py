@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.devices import changed_device, targets_gaudi
+from migrate._analyses.syntax import keyword, last_name, receiver, string
+from migrate._analyses.training import file_obstacle
 from migrate._cell import Cell, Edit, Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._devices import changed_device, targets_gaudi
-from migrate.rules._syntax import keyword, last_name, receiver, string
-from migrate.rules._training import file_obstacle
 
 _BACKEND = 'backend="hpu_backend"'
 _MESSAGE = "compiles with hpu_backend on Gaudi"

@@ -8,12 +8,12 @@ On a Gaudi 2 others saw a compiled GCN train on Cora and fail on mini-batches
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import training
+from migrate._analyses.devices import changed_device, targets_gaudi, uses_kit
+from migrate._analyses.syntax import last_name, receiver, string
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _training as training
-from migrate.rules._devices import changed_device, targets_gaudi, uses_kit
-from migrate.rules._syntax import last_name, receiver, string
 
 
 @rule("compile", on=Stage.COMPILE, advisory=True)

@@ -6,12 +6,11 @@ The names are read from the 1.19 bridge. A device argument is dropped: a process
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import cuda, devices
+from migrate._analyses.harmless import SEEDS
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _cuda as cuda
-from migrate.rules import _devices as devices
-from migrate.rules._harmless import SEEDS
 
 _MODULES = ("torch.cuda", "torch.cuda.memory", "torch.cuda.random")
 _RESET = ("reset_peak_memory_stats", "reset_peak_memory")

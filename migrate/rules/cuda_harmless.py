@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.cuda import is_rewritten
+from migrate._analyses.harmless import guards_only_harmless, why_harmless
+from migrate._analyses.leftovers import suspects
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._cuda import is_rewritten
-from migrate.rules._harmless import guards_only_harmless, why_harmless
-from migrate.rules._leftovers import suspects
 
 
 @rule("cuda-harmless", on=Stage.REVIEW, advisory=True)

@@ -4,10 +4,10 @@ import ast
 import re
 from collections.abc import Iterator
 
+from migrate._analyses.leftovers import VISIBLE, leftover, suspects
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._leftovers import VISIBLE, leftover, suspects
 from migrate.rules.card_monitor import PLAIN_CALL
 
 _IN_MAGICS = {

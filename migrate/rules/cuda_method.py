@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import devices
+from migrate._analyses.cuda_tests import guarding_tensor
+from migrate._analyses.syntax import receiver
 from migrate._cell import Cell, Edit, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _devices as devices
-from migrate.rules._syntax import receiver
-from migrate.rules._tests import guarding_tensor
 
 _KEPT = ("non_blocking", "memory_format")
 

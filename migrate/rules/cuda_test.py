@@ -7,15 +7,15 @@ DataParallel the test may mean "is wrapped", and changing some of its sites woul
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import cuda
+from migrate._analyses import cuda_tests as tests
+from migrate._analyses.devices import KIT_DEVICE, device_argument, tests_for_cuda
+from migrate._analyses.harmless import guards_only_harmless, is_print
+from migrate._analyses.leftovers import enclosing_test, leftover, suspects
+from migrate._analyses.syntax import receiver, string
 from migrate._cell import Cell, Edit, Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _cuda as cuda
-from migrate.rules import _tests as tests
-from migrate.rules._devices import KIT_DEVICE, device_argument, tests_for_cuda
-from migrate.rules._harmless import guards_only_harmless, is_print
-from migrate.rules._leftovers import enclosing_test, leftover, suspects
-from migrate.rules._syntax import receiver, string
 
 _MESSAGE = "the test now covers Gaudi"
 _NEEDS_NO_BRACKETS = (ast.stmt, ast.BoolOp, ast.IfExp, ast.keyword, ast.Call, ast.Dict)

@@ -7,10 +7,10 @@ availability then rewrite its parts.
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import devices
+from migrate._analyses.syntax import string
 from migrate._cell import Cell, Note
 from migrate._registry import rule
-from migrate.rules import _devices as devices
-from migrate.rules._syntax import string
 
 
 @rule("device-choice", on=(ast.IfExp, ast.Call))

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.cuda import lists_hpu
+from migrate._analyses.devices import is_for_another_framework
+from migrate._analyses.syntax import string
 from migrate._cell import Cell, Edit, Note
 from migrate._registry import rule
-from migrate.rules._cuda import lists_hpu
-from migrate.rules._devices import is_for_another_framework
-from migrate.rules._syntax import string
 
 
 @rule("device-list", on=(ast.List, ast.Tuple, ast.Set))

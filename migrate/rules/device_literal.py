@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import devices
+from migrate._analyses.syntax import receiver
 from migrate._cell import Cell, Note
 from migrate._registry import rule
-from migrate.rules import _devices as devices
-from migrate.rules._syntax import receiver
 
 
 @rule("device-literal", on=(ast.Constant, ast.JoinedStr, ast.BinOp, ast.Call))

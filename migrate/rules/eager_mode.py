@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from migrate._analyses import setup
+from migrate._analyses.devices import targets_gaudi
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _setup as setup
-from migrate.rules._devices import targets_gaudi
 
 
 @rule("eager-mode", on=Stage.MODE)

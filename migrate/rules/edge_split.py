@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.devices import targets_gaudi
+from migrate._analyses.placement import append_to
+from migrate._analyses.syntax import last_name, receiver, string, within
+from migrate._analyses.training import is_move
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._devices import targets_gaudi
-from migrate.rules._placement import append_to
-from migrate.rules._syntax import last_name, receiver, string, within
-from migrate.rules._training import is_move
 
 
 @rule("edge-split", on=Stage.RESULTS)

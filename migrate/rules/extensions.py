@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import setup
+from migrate._analyses.devices import needs_device
+from migrate._analyses.syntax import within
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _setup as setup
-from migrate.rules._devices import needs_device
-from migrate.rules._syntax import within
 
 INSTALL = "gdl_kit.compat.install"
 # deepsnap imports torch_sparse itself. torch_scatter has a rule of its own.

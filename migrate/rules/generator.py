@@ -6,11 +6,11 @@ That is no safe rewrite: CUDA refuses a CPU generator, and later releases need n
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import devices
+from migrate._analyses.syntax import keyword, last_name, string
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _devices as devices
-from migrate.rules._syntax import keyword, last_name, string
 
 
 @rule("generator", on=Stage.REVIEW)

@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.setup import imported_modules
 from migrate._cell import Cell, Note
 from migrate._registry import rule
-from migrate.rules._setup import imported_modules
 
 _ADVICE = {
     ("apex", "cudf", "cugraph", "cugraph_pyg", "cuml", "cupy", "pycuda", "rmm", "triton"): "needs "

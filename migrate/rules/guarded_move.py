@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.cuda_tests import guarding_tensor
+from migrate._analyses.syntax import receiver
 from migrate._cell import Cell, Edit, Note
 from migrate._registry import rule
-from migrate.rules._syntax import receiver
-from migrate.rules._tests import guarding_tensor
 
 
 @rule("guarded-move", on=ast.Call)

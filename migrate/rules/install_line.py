@@ -4,12 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
+from migrate._analyses.shell import Word, commands
+from migrate._analyses.syntax import string, within
 from migrate._cell import Cell, Edit, Note
 from migrate._magics import Magic
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._shell import Word, commands
-from migrate.rules._syntax import string, within
 
 _INSTALLER = re.compile(r"[!%]*(\S*/)?(pip[\d.]*|conda|mamba|micromamba)")
 _DROPPED = re.compile(

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import setup
+from migrate._analyses.devices import is_used_as_device, needs_device
+from migrate._analyses.syntax import string
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _setup as setup
-from migrate.rules._devices import is_used_as_device, needs_device
-from migrate.rules._syntax import string
 
 # Without seed=None every run of an unseeded experiment would come out the same.
 CALL = "gdl_kit.setup(seed=None)  # Gaudi, else CUDA, else the CPU"

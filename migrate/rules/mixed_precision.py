@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import cuda
+from migrate._analyses.devices import is_cuda_string
+from migrate._analyses.syntax import keyword
 from migrate._cell import Cell, Edit, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _cuda as cuda
-from migrate.rules._devices import is_cuda_string
-from migrate.rules._syntax import keyword
 
 _CUDA_AUTOCASTS = ("torch.cuda.amp.autocast", "torch.cuda.amp.autocast_mode.autocast")
 _SCALERS = ("torch.cuda.amp.GradScaler", "torch.cuda.amp.grad_scaler.GradScaler")

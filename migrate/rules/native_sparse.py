@@ -4,12 +4,12 @@ import ast
 import re
 from collections.abc import Iterator
 
+from migrate._analyses import setup
+from migrate._analyses.devices import targets_gaudi
+from migrate._analyses.syntax import last_name, within
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _setup as setup
-from migrate.rules._devices import targets_gaudi
-from migrate.rules._syntax import last_name, within
 
 _KEEP = "gdl_kit.compat.keep_sparse_on_host"
 _MAKERS = re.compile(

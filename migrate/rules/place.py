@@ -3,15 +3,13 @@
 import ast
 from collections.abc import Callable, Iterator
 
+from migrate._analyses import devices, setup, training
+from migrate._analyses.placement import Plan, append_to, forced_cpu, is_placing, plan_for
+from migrate._analyses.syntax import keyword, last_name, receiver
+from migrate._analyses.values import FACTORIES, Kind, arguments
 from migrate._cell import Edit, Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules import _devices as devices
-from migrate.rules import _setup as setup
-from migrate.rules import _training as training
-from migrate.rules._placement import Plan, append_to, forced_cpu, is_placing, plan_for
-from migrate.rules._syntax import keyword, last_name, receiver
-from migrate.rules._values import FACTORIES, Kind, arguments
 
 _Spelling = Callable[[ast.AST], str]
 

@@ -8,12 +8,12 @@ import ast
 import re
 from collections.abc import Iterator
 
+from migrate._analyses import distributed
+from migrate._analyses.devices import KIT_DEVICE, device_string
+from migrate._analyses.syntax import keyword, string
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _distributed as distributed
-from migrate.rules._devices import KIT_DEVICE, device_string
-from migrate.rules._syntax import keyword, string
 
 _MODULE = "habana_frameworks.torch.distributed.hccl"
 _SEVERAL_NODES = re.compile(r"local_\w*rank|node_rank|nnodes", re.I)

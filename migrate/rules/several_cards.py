@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.cuda import is_card_number
+from migrate._analyses.devices import device_argument, has_index, is_cuda_string
+from migrate._analyses.distributed import has_card_per_process
+from migrate._analyses.syntax import keyword, receiver, string, within
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._cuda import is_card_number
-from migrate.rules._devices import device_argument, has_index, is_cuda_string
-from migrate.rules._distributed import has_card_per_process
-from migrate.rules._syntax import keyword, receiver, string, within
 
 
 @rule("several-cards", on=Stage.REVIEW)

@@ -3,10 +3,10 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.syntax import keyword, within
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._syntax import keyword, within
 
 _TABLES = ("Embedding", "EmbeddingBag", "Node2Vec", "MetaPath2Vec")
 _KNOWLEDGE_GRAPH_MODELS = ("TransE", "RotatE", "DistMult", "ComplEx")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from migrate._analyses.devices import targets_gaudi
+from migrate._analyses.placement import forced_cpu, moves_something
+from migrate._analyses.training import backward_call
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._devices import targets_gaudi
-from migrate.rules._placement import forced_cpu, moves_something
-from migrate.rules._training import backward_call
 
 
 @rule("still-on-cpu", on=Stage.REVIEW)

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses import cuda
+from migrate._analyses.syntax import last_name, receiver, string
 from migrate._cell import Cell, Edit, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules import _cuda as cuda
-from migrate.rules._syntax import last_name, receiver, string
 
 _DTYPES = {
     f"torch.cuda.{kind}Tensor": dtype

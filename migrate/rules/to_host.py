@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.devices import changed_device
+from migrate._analyses.placement import Plan, append_to, plan_for
+from migrate._analyses.syntax import keyword, receiver
+from migrate._analyses.values import Kind, arguments
 from migrate._cell import Edit, Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules._devices import changed_device
-from migrate.rules._placement import Plan, append_to, plan_for
-from migrate.rules._syntax import keyword, receiver
-from migrate.rules._values import Kind, arguments
 
 _BACK = "brings the tensor back to the host"
 

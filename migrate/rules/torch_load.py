@@ -6,10 +6,10 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.syntax import keyword, last_name, receiver, root
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import rule
-from migrate.rules._syntax import keyword, last_name, receiver, root
 
 
 @rule("torch-load", on=ast.Call)

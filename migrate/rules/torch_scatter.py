@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
+from migrate._analyses.syntax import within
 from migrate._cell import Cell, Edit, Note
 from migrate._registry import rule
-from migrate.rules._syntax import within
 
 OLD, NEW = "torch_scatter", "gdl_kit.ops"
 _REDUCTIONS = ("sum", "add", "mean", "min", "max")

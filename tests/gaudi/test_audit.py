@@ -14,7 +14,8 @@ from torch_geometric.utils import coalesce
 
 from gdl_kit import ops
 from gdl_kit.gaudi import audit
-from gdl_kit.gaudi._audit import _locator, _operators, _rules
+from gdl_kit.gaudi._audit import locator as _locator
+from gdl_kit.gaudi._audit import operators, rules
 from tests.gaudi.audit_tools import DEVICE, GCN, HAS_CARD, graph, ids, marked, places, train
 
 
@@ -228,7 +229,7 @@ def test_an_operator_made_of_others_is_judged_by_its_parts():
 
 
 def test_the_tables_name_real_operators():
-    for name in _operators.BUILT_FROM_KERNELS | _operators.ATTENTION_ON_CPU | set(_rules.RULES):
+    for name in operators.BUILT_FROM_KERNELS | operators.ATTENTION_ON_CPU | set(rules.RULES):
         assert hasattr(torch.ops.aten, name) or hasattr(torch.ops.aten, f"{name}_"), name
 
 

@@ -88,7 +88,7 @@ def test_risks_are_read_from_the_graph_when_the_back_end_hides_its_operators(mon
         rows = table(index)  # table
         return norm(rows)  # norm
 
-    monkeypatch.setattr("gdl_kit.gaudi._audit._graphs.is_emulated", lambda device: False)
+    monkeypatch.setattr("gdl_kit.gaudi._audit.graphs.is_emulated", lambda device: False)
     table, norm = nn.Embedding(5, 2).to(DEVICE), nn.BatchNorm1d(2).to(DEVICE)
     index = graph(5)[1][0]
     fused = torch.compile(model, backend=hpu_backend)

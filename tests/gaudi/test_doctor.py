@@ -11,9 +11,9 @@ import pytest
 
 from gdl_kit import compat
 from gdl_kit.cli import main
-from gdl_kit.gaudi._doctor._checks import judge
-from gdl_kit.gaudi._doctor._steps import Outcome
-from gdl_kit.gaudi._doctor._survey import EXTENSIONS, Survey, take_survey
+from gdl_kit.gaudi._doctor.checks import judge
+from gdl_kit.gaudi._doctor.steps import Outcome
+from gdl_kit.gaudi._doctor.survey import EXTENSIONS, Survey, take_survey
 
 TORCH = """
 import os, types

@@ -12,13 +12,14 @@ import pytest
 import torch
 
 from gdl_kit.cli import main
-from gdl_kit.gaudi._doctor import _command, _result_file, _self_test
-from gdl_kit.gaudi._doctor._attempts import ATTEMPTS
-from gdl_kit.gaudi._doctor._difference import difference, evaluate
-from gdl_kit.gaudi._doctor._programs import PROGRAMS
-from gdl_kit.gaudi._doctor._steps import Outcome
-from gdl_kit.gaudi._doctor._survey import Survey
+from gdl_kit.gaudi._doctor import command as _command
+from gdl_kit.gaudi._doctor import result_file, self_test
+from gdl_kit.gaudi._doctor.attempts import ATTEMPTS
 from gdl_kit.gaudi._doctor.cases import all_cases
+from gdl_kit.gaudi._doctor.difference import difference, evaluate
+from gdl_kit.gaudi._doctor.programs import PROGRAMS
+from gdl_kit.gaudi._doctor.steps import Outcome
+from gdl_kit.gaudi._doctor.survey import Survey
 
 SAMPLE = Path(__file__).parent / "samples" / "self_test_v1.json"
 CPU = torch.device("cpu")
@@ -30,7 +31,7 @@ needs_emulator = pytest.mark.skipif(
 SABOTAGE = """
 import os
 from gdl_kit.gaudi._doctor import _compare
-from gdl_kit.gaudi._doctor._compare import run
+from gdl_kit.gaudi._doctor.compare import run
 
 def start(emulate):
     _compare.start(emulate)
@@ -62,7 +63,7 @@ def quick(monkeypatch, tmp_path):
 
 def pretend_hardware(monkeypatch, device, emulated=False):
     hardware = {"device": device, "name": "mock", "emulated": emulated}
-    monkeypatch.setattr(_self_test.SelfTest, "look", lambda self: (hardware, list(all_cases())))
+    monkeypatch.setattr(self_test.SelfTest, "look", lambda self: (hardware, list(all_cases())))
 
 
 def test_every_public_op_and_layer_has_a_case():
@@ -110,12 +111,12 @@ def test_whole_run_on_the_emulated_device(tmp_path):
 def test_sabotaged_ops_are_caught_and_a_crash_loses_nothing(quick, tmp_path, monkeypatch):
     (tmp_path / "sabotage.py").write_text(SABOTAGE)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(_self_test, "_COMPARE", "sabotage")
+    monkeypatch.setattr(self_test, "_COMPARE", "sabotage")
     pretend_hardware(monkeypatch, "hpu", emulated=True)
     only = ["scatter_sum", "scatter_mean", "scatter_mul", "scatter_max"]
     assert main(["doctor", "--self-test", "--emulate", "--only", *only]) == 1
 
-    rows = json.loads(_result_file.DEFAULT_PATH.read_text())["comparisons"]
+    rows = json.loads(result_file.DEFAULT_PATH.read_text())["comparisons"]
     assert [row["status"] for row in rows] == ["differs"] * 4 + ["error"] + ["agrees"] * 5
     assert rows[0]["value_error"] == pytest.approx(0.1, rel=1e-3)
     assert (rows[2]["value_error"], rows[2]["gradient_error"]) == (0, pytest.approx(0.5))
@@ -123,12 +124,12 @@ def test_sabotaged_ops_are_caught_and_a_crash_loses_nothing(quick, tmp_path, mon
 
 
 def test_on_a_cpu_it_says_so_and_keeps_the_earlier_file(quick, capsys):
-    _result_file.DEFAULT_PATH.write_text("earlier")
+    result_file.DEFAULT_PATH.write_text("earlier")
     assert main(["doctor", "--self-test", "--only", "scatter_max"]) == 0
     printed = capsys.readouterr().out
     assert "The CPU was compared with itself" in printed and "4 of 4 comparisons" in printed
     assert "Wrote gdl-kit-self-test-2.json" in printed
-    assert _result_file.DEFAULT_PATH.read_text() == "earlier"
+    assert result_file.DEFAULT_PATH.read_text() == "earlier"
 
 
 def test_an_interruption_keeps_the_results_so_far(quick, monkeypatch):
@@ -137,9 +138,9 @@ def test_an_interruption_keeps_the_results_so_far(quick, monkeypatch):
         raise KeyboardInterrupt
 
     pretend_hardware(monkeypatch, "hpu")
-    monkeypatch.setattr(_self_test.SelfTest, "comparisons", interrupted)
+    monkeypatch.setattr(self_test.SelfTest, "comparisons", interrupted)
     assert main(["doctor", "--self-test"]) == 130
-    result = json.loads(_result_file.DEFAULT_PATH.read_text())
+    result = json.loads(result_file.DEFAULT_PATH.read_text())
     assert result["hardware_evidence"] and not result["complete"]
     assert len(result["comparisons"]) == 1
 
@@ -163,10 +164,10 @@ def test_bad_usage(quick, monkeypatch, capsys, arguments, words):
 
 def test_only_selects_by_name_family_or_pattern():
     cases = ["ops.scatter", "ops.scatter:last-dim", "ops.scatter_max", "nn.GCNConv"]
-    assert _self_test.select(cases, ["scatter"]) == (cases[:2], [])
-    assert _self_test.select(cases, ["nn", "*_max"]) == (cases[2:], [])
-    assert _self_test.select(cases, ["f6"]) == ([], ["F6", "F6:gather", "F6:int32"])
-    assert _self_test.select(cases, ["F1"]) == ([], ["F1", "F1:normalise-on-cpu", "F1:pad"])
+    assert self_test.select(cases, ["scatter"]) == (cases[:2], [])
+    assert self_test.select(cases, ["nn", "*_max"]) == (cases[2:], [])
+    assert self_test.select(cases, ["f6"]) == ([], ["F6", "F6:gather", "F6:int32"])
+    assert self_test.select(cases, ["F1"]) == ([], ["F1", "F1:normalise-on-cpu", "F1:pad"])
 
 
 @pytest.mark.parametrize(
@@ -220,7 +221,7 @@ def test_a_workaround_computes_what_the_original_does(name):
     ],
 )
 def test_classifying_an_attempt(step, error, fault, status):
-    assert _self_test.classify(Outcome(step, {"error": fault}, error)) == status
+    assert self_test.classify(Outcome(step, {"error": fault}, error)) == status
 
 
 def test_the_file_names_no_user_host_or_folder(tmp_path, monkeypatch):
@@ -231,7 +232,7 @@ def test_the_file_names_no_user_host_or_folder(tmp_path, monkeypatch):
         "/home/Ada Byron/secret/_cpu.so: bad symbol in '/scratch/grant/torchinductor_ada' "
         "for ada on node7 (node7.lab.example); CPU/HPU adapter, see https://docs.habana.ai/en/"
     )
-    path = _result_file.write({"known_failures": [{"error": error}]}, tmp_path / "out.json")
+    path = result_file.write({"known_failures": [{"error": error}]}, tmp_path / "out.json")
     assert json.loads(path.read_text())["known_failures"][0]["error"] == (
         ".../_cpu.so: bad symbol in '.../torchinductor_<user>' "
         "for <user> on <host> (<host>); CPU/HPU adapter, see https://docs.habana.ai/en/"

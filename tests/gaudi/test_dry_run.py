@@ -293,8 +293,11 @@ def test_threads_and_every_kind_of_child_process_are_audited():
     run = dry_run(script, "--strict")
     assert (run.status, run.ran) == (1, True), run.err
     assert {one["location"]: one["count"] for one in run.findings} == {
-        "code/train.py:2": 1, "code/train.py:3": 1, "code/train.py:4": 1,
-        "code/train.py:5": 2, "code/other.py:2": 1,
+        "code/train.py:2": 1,
+        "code/train.py:3": 1,
+        "code/train.py:4": 1,
+        "code/train.py:5": 2,
+        "code/other.py:2": 1,
     }
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gdl_kit.gaudi._dry_run._installs import Installs
+from gdl_kit.gaudi._dry_run.installs import Installs
 
 
 def without_installs(script):

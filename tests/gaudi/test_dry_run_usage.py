@@ -9,7 +9,7 @@ import pytest
 
 from gdl_kit.cli import main
 from gdl_kit.gaudi import Report
-from gdl_kit.gaudi._dry_run._program import Cell, read_program
+from gdl_kit.gaudi._dry_run.program import Cell, read_program
 
 CELLS = [{"cell_type": "markdown", "source": "é"}, {"cell_type": "code", "source": "a\r\nb"}]
 V4 = json.dumps({"nbformat": 4, "cells": CELLS}, indent=1, ensure_ascii=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from gdl_kit.gaudi._emulator._build import built_library
+from gdl_kit.gaudi._emulator.build import built_library
 
 ROOT = Path(__file__).resolve().parents[2]
 START = "import gdl_kit; gdl_kit.gaudi.emulate(); import torch; print(torch.ones(1).to('hpu'))"

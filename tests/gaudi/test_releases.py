@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from gdl_kit.gaudi import _releases, audit
-from gdl_kit.gaudi._audit import _judge, _operators
+from gdl_kit.gaudi._audit import judge, operators
 from gdl_kit.gaudi.pitfalls import PITFALLS
 from tests.gaudi.audit_tools import DEVICE, graph, ids
 
@@ -77,7 +77,7 @@ def test_on_a_card_the_default_is_the_installed_release(monkeypatch, installed, 
         is_available = staticmethod(lambda: True)
 
     monkeypatch.setattr(torch, "hpu", Card, raising=False)
-    monkeypatch.setattr(_judge, "is_emulated", lambda device: False)
+    monkeypatch.setattr(judge, "is_emulated", lambda device: False)
     monkeypatch.setattr(_releases, "installed_version", lambda: installed)
     with audit() as report:
         assert report.releases == judged
@@ -93,7 +93,7 @@ def test_every_operator_of_the_bridge_has_a_verdict():
         packet = getattr(torch.ops.aten, name, None) or getattr(torch.ops.aten, f"{name}_")
         for func in (getattr(packet, overload) for overload in packet.overloads()):
             in_dispatcher = torch._C._dispatch_has_kernel(func.name())
-            if in_dispatcher and _operators.route_of(func) is _operators.Route.UNKNOWN:
+            if in_dispatcher and operators.route_of(func) is operators.Route.UNKNOWN:
                 unknown.add(func.name())
     assert len(names) > 350 and not unknown
 

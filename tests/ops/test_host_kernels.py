@@ -13,7 +13,8 @@ from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
 from gdl_kit import ops
-from gdl_kit.ops import _rows, _threads
+from gdl_kit.ops._host import sorted_rows
+from gdl_kit.ops._host import threads as _threads
 
 NAMES = ["sum", "mean", "mul", "max", "min", "std", "softmax", "log_softmax", "logsumexp"]
 
@@ -51,7 +52,7 @@ def test_equal_to_the_portable_path_with_nan_and_infinity(name, monkeypatch, thr
         return value, *position, *torch.autograd.grad(value, leaf, upstream)
 
     on_host = results()
-    monkeypatch.setattr(_rows, "MIN_ELEMENTS", math.inf)
+    monkeypatch.setattr(sorted_rows, "MIN_ELEMENTS", math.inf)
     assert_close(on_host, results(), equal_nan=True, rtol=1e-4, atol=1e-5)
 
 
@@ -62,7 +63,7 @@ def test_torchs_thread_count_is_respected_and_changes_no_bit(threads, monkeypatc
         used.append(len(bounds) - 1)
         _threads.over_ranges(kernel, bounds, *args)
 
-    monkeypatch.setattr(_rows, "over_ranges", counting)
+    monkeypatch.setattr(sorted_rows, "over_ranges", counting)
     for count in (1, 2):
         threads(count)
         results.append(total(0))
@@ -87,7 +88,9 @@ def test_a_forked_worker_after_the_parent_has_used_its_threads(threads):
     src, index = problem()
 
     def in_worker(_):
-        _rows.torch.get_num_threads = lambda: 2  # a worker has one, and torch's own would hang
+        sorted_rows.torch.get_num_threads = lambda: (
+            2
+        )  # a worker has one, and torch's own would hang
         return ops.scatter_sum(src, index, dim=0, dim_size=4001)
 
     expected = total(0)
@@ -99,7 +102,7 @@ def test_only_the_first_process_compiles():
     total(0)
     program = (
         "from tests.ops.test_host_kernels import total; total(0); "
-        "from gdl_kit.ops._kernels.rows import add; "
+        "from gdl_kit.ops._host.kernels.rows import add; "
         "print(len(add.stats.cache_hits), len(add.stats.cache_misses))"
     )
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from gdl_kit import ops, scale
-from gdl_kit.ops._gather import gather_by_digits
+from gdl_kit.ops._scatter.safe_gather import gather_by_digits
 
 LARGE = [2**63 - 1, -(2**63) + 1, 2**31, -(2**31) - 1, 2**53 + 1, 2**53, -1, 0]
 

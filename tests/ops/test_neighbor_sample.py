@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from gdl_kit import ops
-from gdl_kit.ops._sampling import _relation, _subgraphs
+from gdl_kit.ops._sampling import relation, subgraphs
 from tests.ops.distributions import assert_follows
 
 T = torch.tensor
@@ -85,7 +85,7 @@ def test_temporal_draws_cover_the_past_and_only_the_past(weights):
 @pytest.mark.parametrize("disjoint", [False, True])
 @pytest.mark.parametrize("directed", [False, True])
 def test_a_sample_is_a_subgraph(directed, disjoint, replace, device, monkeypatch):
-    monkeypatch.setattr(_relation, "_SCAN_EDGES", 16)
+    monkeypatch.setattr(relation, "_SCAN_EDGES", 16)
     rowptr, row, col = random_graph()
     seed, hops = T([5, 9, 5, 30]), [3, 2]
     given = (rowptr.to(device), col.to(device), seed.to(device), hops)
@@ -161,13 +161,13 @@ def test_hgt_draws_by_the_square_of_the_budget():
     # Item 0 gives users 0 and 1 a half each, and item 1 gives user 1 a whole.
     given = ({BUYS: T([0, 2, 3])}, {BUYS: T([0, 1, 1])}, {"item": T([0, 1])})
     quotas = {"user": [1], "item": [1]}
-    drawn = Counter(int(_subgraphs.hgt_sample(*given, quotas, 1)[0]["user"]) for _ in range(800))
+    drawn = Counter(int(subgraphs.hgt_sample(*given, quotas, 1)[0]["user"]) for _ in range(800))
     assert_follows(drawn, {0: 0.5**2, 1: 1.5**2})
 
 
 def test_hgt_names_the_edges_that_it_draws_from_a_hub():
     users = torch.arange(200)
-    nodes, rows, _, ids = _subgraphs.hgt_sample(
+    nodes, rows, _, ids = subgraphs.hgt_sample(
         {BUYS: T([0, 200])}, {BUYS: users}, {"item": T([0])}, {"user": [40], "item": [0]}, 1
     )
     assert len(nodes["user"]) == 40 and len(ids[BUYS])

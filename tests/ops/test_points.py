@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gdl_kit import ops
-from gdl_kit.ops._points import _forest
+from gdl_kit.ops._points import forest
 
 
 def slow_pairs(x, y, batch_x, batch_y, cap, r=math.inf, skip=False):
@@ -114,7 +114,7 @@ def test_threads_and_blocks_do_not_change_results(monkeypatch):
     results = []
     for threads, block in [(1, 1 << 20), (3, 50)]:
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        monkeypatch.setattr(_forest, "_BLOCK", block)
+        monkeypatch.setattr(forest, "_BLOCK", block)
         results.append([ops.radius_graph(x, 0.2, batch), ops.fps(x, batch, random_start=False)])
     torch.testing.assert_close(*results)
 

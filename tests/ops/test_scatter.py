@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gdl_kit import ops
-from gdl_kit.ops import _reduce
+from gdl_kit.ops._scatter import reductions
 from tests.ops import oracle
 
 pytestmark = pytest.mark.usefixtures("both_paths")
@@ -207,7 +207,7 @@ def test_position_is_exact_past_float32s_integers(device):
 def test_two_digit_positions_equal_the_loop(problem):
     src, index, full_index, dim, size = problem
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_reduce, "_EXACT", 2)
+        patch.setattr(reductions, "_EXACT", 2)
         _, position = ops.scatter_max(src, index, dim, dim_size=size)
     assert_close(position, oracle.reduce("max", src, full_index, dim, size)[1])
 

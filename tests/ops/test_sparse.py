@@ -9,7 +9,7 @@ import torch
 
 from gdl_kit import ops
 from gdl_kit.ops import SparseTensor
-from gdl_kit.ops._sparse import _product
+from gdl_kit.ops._sparse import product as _product
 
 T = torch.tensor
 SAMPLE = Path(__file__).parent / "recorded" / "sparse_tensor_v1.pt"

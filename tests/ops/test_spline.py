@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from gdl_kit import ops
-from gdl_kit.ops import _spline
-from gdl_kit.perf._memory import measure_memory
+from gdl_kit.ops._points import spline
+from gdl_kit.perf._step.memory import measure_memory
 
 SIZES, OPEN = torch.tensor([5, 4]), torch.tensor([1, 0], dtype=torch.uint8)
 
@@ -40,8 +40,8 @@ def test_first_and_second_gradients(degree):
 
 @pytest.mark.parametrize("edges", [0, 1, 200])
 def test_chunks_equal_the_formula(edges, device, monkeypatch):
-    monkeypatch.setattr(_spline, "_HOST_CHUNK", 1)
-    monkeypatch.setattr(_spline, "_CARD_CHUNK", 1)
+    monkeypatch.setattr(spline, "_HOST_CHUNK", 1)
+    monkeypatch.setattr(spline, "_CARD_CHUNK", 1)
     ours = with_gradients(layer, inputs(edges, device=device))
     torch.testing.assert_close(
         ours, with_gradients(plain_layer, inputs(edges)), atol=1e-4, rtol=1e-4

@@ -7,8 +7,8 @@ import torch
 
 from gdl_kit import device as devices
 from gdl_kit.perf import profile_step
-from gdl_kit.perf._operators import operator_times
-from gdl_kit.perf._recording import record, torch_events
+from gdl_kit.perf._step.operators import operator_times
+from gdl_kit.perf._step.recording import record, torch_events
 from tests.perf import bridge_profiler
 
 CPU = torch.device("cpu")

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from gdl_kit.perf._categories import categorize, categorize_within
-from gdl_kit.perf._operators import operator_times
-from gdl_kit.perf._recording import STEP, record
+from gdl_kit.perf._step.categories import categorize, categorize_within
+from gdl_kit.perf._step.operators import operator_times
+from gdl_kit.perf._step.recording import STEP, record
 
 
 def test_self_times_add_up_to_the_recorded_steps():

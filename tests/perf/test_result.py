@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gdl_kit.perf import StepProfile
-from gdl_kit.perf._breakdown import breakdown, keep_top
+from gdl_kit.perf._step.breakdown import breakdown, keep_top
 
 
 def test_the_step_time_ignores_warm_up_and_outliers(profile):

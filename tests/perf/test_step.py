@@ -10,7 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
 
-from gdl_kit.perf import _memory, _timing, profile_step
+from gdl_kit.perf import profile_step
+from gdl_kit.perf._step import memory as _memory
+from gdl_kit.perf._step import timing
 
 quick = functools.partial(profile_step, device="cpu", warmup=1, repeats=2, traced=2)
 
@@ -75,9 +77,9 @@ def test_timing_waits_for_the_device_and_leaves_out_earlier_work(monkeypatch):
         now[0] += sum(queue)
         queue.clear()
 
-    monkeypatch.setattr(_timing, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(_timing.devices, "synchronize", synchronize)
-    assert _timing.time_calls(lambda: queue.append(0.25), 2, "cpu") == (250, 250)
+    monkeypatch.setattr(timing, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(timing.devices, "synchronize", synchronize)
+    assert timing.time_calls(lambda: queue.append(0.25), 2, "cpu") == (250, 250)
 
 
 def test_peak_memory_counts_what_is_alive_at_once():

@@ -370,7 +370,7 @@ def test_layers_from_a_file_beside_the_model_are_read_afresh(tmp_path):
 
 
 def test_an_inner_models_self_loops_are_not_ignored(tmp_path):
-    before = "from gdl_kit.perf._models.gcn import GCN"
+    before = "from gdl_kit.perf._compiler.models.gcn import GCN"
     source = write_model(tmp_path, "h = self.inner(g, h)", "self.inner = GCN(4, 4)", before)
     with pytest.raises(perf.gul.ModelError, match="GCN asks for self-loops"):
         perf.translate("kit", None, source)

@@ -12,8 +12,8 @@ import safetensors.torch
 import torch
 
 from gdl_kit import perf
-from gdl_kit._serve import _load_weights
 from gdl_kit.cli import main
+from gdl_kit.cli._serve import _load_weights
 from tests.scale.graphs import EDGES, NODES, X
 
 

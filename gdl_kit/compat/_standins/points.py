@@ -5,8 +5,8 @@ from typing import Any
 from torch import Tensor
 
 from gdl_kit.ops import _points
-from gdl_kit.ops._host import untraced
-from gdl_kit.ops._points._inputs import expand_ptr
+from gdl_kit.ops._host.arrays import untraced
+from gdl_kit.ops._points.inputs import expand_ptr
 
 
 def _batch(name: str, ptr: Tensor | None, points: Tensor) -> Tensor | None:

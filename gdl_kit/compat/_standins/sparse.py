@@ -12,16 +12,16 @@ from gdl_kit.ops import _checks
 from gdl_kit.ops._sparse import (
     SparseStorage,
     SparseTensor,
-    _arguments,
-    _arithmetic,
-    _diagonal,
-    _functional,
-    _pattern,
-    _product,
-    _rearrange,
-    _reductions,
-    _sample,
-    _select,
+    arguments,
+    arithmetic,
+    diagonal,
+    functional,
+    pattern,
+    product,
+    rearrange,
+    reductions,
+    sample,
+    select,
 )
 
 
@@ -54,28 +54,28 @@ def spmm_mean(src: SparseTensor, other: Tensor) -> Tensor:
 
 
 def spmm_min(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    return _product.spmm_extreme(src, other, largest=False)
+    return product.spmm_extreme(src, other, largest=False)
 
 
 def spmm_max(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    return _product.spmm_extreme(src, other, largest=True)
+    return product.spmm_extreme(src, other, largest=True)
 
 
 def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
     return src.spspmm(other)
 
 
-@_pattern.untraced
+@pattern.untraced
 def ind2ptr(ind: Tensor, M: int) -> Tensor:
-    rows = _arguments.read_ids("ind", ind, _checks.as_size("M", M))
+    rows = arguments.read_ids("ind", ind, _checks.as_size("M", M))
     if np.any(rows[1:] < rows[:-1]):
         raise ValueError("expected ind to be sorted")
-    return torch.from_numpy(_pattern.pointers(np.bincount(rows, minlength=M))).to(ind.device)
+    return torch.from_numpy(pattern.pointers(np.bincount(rows, minlength=M))).to(ind.device)
 
 
-@_pattern.untraced
+@pattern.untraced
 def ptr2ind(ptr: Tensor, E: int) -> Tensor:
-    rows = _pattern.rows_from(_arguments.read_pointers("ptr", ptr, E))
+    rows = pattern.rows_from(arguments.read_pointers("ptr", ptr, E))
     return torch.from_numpy(rows).to(ptr.device)
 
 
@@ -140,41 +140,41 @@ def _allow_files_of_torch_sparse() -> None:
 _HERE = sys.modules[__name__]
 # By submodule: the names that torch_sparse also has at its top.
 _PUBLIC = {
-    "add": _from(_arithmetic, "add add_ add_nnz add_nnz_"),
-    "bandwidth": _from(_sample, "reverse_cuthill_mckee"),
-    "cat": _from(_rearrange, "cat"),
-    "coalesce": _from(_functional, "coalesce"),
+    "add": _from(arithmetic, "add add_ add_nnz add_nnz_"),
+    "bandwidth": _from(sample, "reverse_cuthill_mckee"),
+    "cat": _from(rearrange, "cat"),
+    "coalesce": _from(functional, "coalesce"),
     "convert": _from(_HERE, "to_torch_sparse from_torch_sparse to_scipy from_scipy"),
-    "diag": _from(_diagonal, "remove_diag set_diag fill_diag get_diag"),
-    "eye": _from(_functional, "eye"),
-    "index_select": _from(_select, "index_select index_select_nnz"),
-    "masked_select": _from(_select, "masked_select masked_select_nnz"),
-    "matmul": _from(_product, "matmul"),
-    "metis": _from(_sample, "partition"),
-    "mul": _from(_arithmetic, "mul mul_ mul_nnz mul_nnz_"),
-    "narrow": _from(_select, "narrow __narrow_diag__"),
-    "permute": _from(_select, "permute"),
-    "reduce": _from(_reductions, "sum mean min max"),
-    "rw": _from(_sample, "random_walk"),
-    "saint": _from(_sample, "saint_subgraph"),
-    "sample": _from(_sample, "sample sample_adj"),
-    "select": _from(_select, "select"),
-    "spadd": _from(_functional, "spadd"),
-    "spmm": _from(_functional, "spmm"),
-    "spspmm": _from(_functional, "spspmm"),
+    "diag": _from(diagonal, "remove_diag set_diag fill_diag get_diag"),
+    "eye": _from(functional, "eye"),
+    "index_select": _from(select, "index_select index_select_nnz"),
+    "masked_select": _from(select, "masked_select masked_select_nnz"),
+    "matmul": _from(product, "matmul"),
+    "metis": _from(sample, "partition"),
+    "mul": _from(arithmetic, "mul mul_ mul_nnz mul_nnz_"),
+    "narrow": _from(select, "narrow __narrow_diag__"),
+    "permute": _from(select, "permute"),
+    "reduce": _from(reductions, "sum mean min max"),
+    "rw": _from(sample, "random_walk"),
+    "saint": _from(sample, "saint_subgraph"),
+    "sample": _from(sample, "sample sample_adj"),
+    "select": _from(select, "select"),
+    "spadd": _from(functional, "spadd"),
+    "spmm": _from(functional, "spmm"),
+    "spspmm": _from(functional, "spspmm"),
     "storage": {"SparseStorage": SparseStorage},
     "tensor": {"SparseTensor": SparseTensor},
-    "transpose": _from(_rearrange, "t") | _from(_functional, "transpose"),
+    "transpose": _from(rearrange, "t") | _from(functional, "transpose"),
 }
 _SUBMODULE_ONLY = {
     "matmul": {
-        **_from(_product, "spmm spspmm"),
+        **_from(product, "spmm spspmm"),
         **_from(_HERE, "spmm_sum spmm_mean spmm_min spmm_max spspmm_sum"),
         "spmm_add": spmm_sum,
         "spspmm_add": spspmm_sum,
     },
-    "reduce": _from(_reductions, "reduction"),
-    "storage": _from(_arguments, "get_layout"),
+    "reduce": _from(reductions, "reduction"),
+    "storage": _from(arguments, "get_layout"),
 }
 
 EXPORTS = {

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from gdl_kit.ops import _checks, scatter
-from gdl_kit.ops._spline import spline_basis, spline_weighting
+from gdl_kit.ops._points.spline import spline_basis, spline_weighting
 
 
 def spline_conv(

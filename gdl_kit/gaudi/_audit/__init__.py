@@ -3,8 +3,8 @@
 from contextlib import AbstractContextManager
 
 from gdl_kit.gaudi import _releases
-from gdl_kit.gaudi._audit._finding import Finding
-from gdl_kit.gaudi._audit._report import Report
+from gdl_kit.gaudi._audit.finding import Finding
+from gdl_kit.gaudi._audit.report import Report
 
 __all__ = ["Finding", "Report", "audit"]
 
@@ -27,6 +27,6 @@ def audit(release: str | None = None) -> AbstractContextManager[Report]:
         ValueError: the kit does not know that release.
     """
     name = None if release is None else _releases.name_of(release)
-    from gdl_kit.gaudi._audit._session import Session  # reading a stored report needs no torch
+    from gdl_kit.gaudi._audit.session import Session  # reading a stored report needs no torch
 
     return Session(name)

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from gdl_kit import _bridge
+from gdl_kit._internal import bridge
 from gdl_kit.device import DeviceError
 
 BRIDGE_FOLDER = Path(__file__).with_name("bridge")
@@ -28,7 +28,7 @@ def emulate() -> None:
         DeviceError: Intel's real bridge is installed, lazy mode is selected, a GPU is already in
             use, torch is older than 2.6, or there is no C++ compiler.
     """
-    installed = _bridge.folder()
+    installed = bridge.folder()
     if installed is None:
         _start()
     elif installed.is_relative_to(BRIDGE_FOLDER):
@@ -44,7 +44,7 @@ def emulate() -> None:
 
 def _start() -> None:
     # Intel's media loader makes a package of the same name, whose parts should stay importable.
-    other = importlib.util.find_spec(_bridge.PACKAGE)
+    other = importlib.util.find_spec(bridge.PACKAGE)
     other_places = list(other.submodule_search_locations or []) if other else []
     other_modules = _unload_package()
     # A namespace package yields to ours wherever ours is on the path; a regular one does not.
@@ -57,10 +57,10 @@ def _start() -> None:
         _unload_package()
         sys.modules.update(other_modules)
         raise
-    package = sys.modules[_bridge.PACKAGE]
+    package = sys.modules[bridge.PACKAGE]
     package.__path__ = [*package.__path__, *other_places]
 
 
 def _unload_package() -> dict[str, ModuleType]:
-    names = [name for name in sys.modules if name.partition(".")[0] == _bridge.PACKAGE]
+    names = [name for name in sys.modules if name.partition(".")[0] == bridge.PACKAGE]
     return {name: sys.modules.pop(name) for name in names}

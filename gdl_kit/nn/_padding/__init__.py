@@ -1,6 +1,6 @@
 """Batches of a few fixed shapes."""
 
-from gdl_kit.nn._padding._buckets import Bucket
-from gdl_kit.nn._padding._loader import PaddedLoader
+from gdl_kit.nn._padding.buckets import Bucket
+from gdl_kit.nn._padding.loader import PaddedLoader
 
 __all__ = ["Bucket", "PaddedLoader"]

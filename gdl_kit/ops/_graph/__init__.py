@@ -2,7 +2,7 @@
 
 import torch
 
-from gdl_kit.ops._graph._graph import Graph
+from gdl_kit.ops._graph.graph import Graph
 
 __all__ = ["Graph"]
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from gdl_kit.perf import _categories as categories
 from gdl_kit.perf._analysis.measures import grouped, variant_names, workload
-from gdl_kit.perf._labels import milliseconds
 from gdl_kit.perf._runs.results import Run, disagreements
+from gdl_kit.perf._step import categories
+from gdl_kit.perf._views.labels import milliseconds
 
 # Fusion moves work between these, so only their total can be compared.
 _MESSAGES = (categories.GATHER, categories.AGGREGATE, categories.SOFTMAX)

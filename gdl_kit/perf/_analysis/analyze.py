@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 from gdl_kit.perf import _files
 from gdl_kit.perf._analysis import advice
 from gdl_kit.perf._analysis.measures import MEASURES, comparable
-from gdl_kit.perf._breakdown import PHASES, breakdown
-from gdl_kit.perf._display import require
+from gdl_kit.perf._compiler.translation import PathLike
 from gdl_kit.perf._runs import results as stored
 from gdl_kit.perf._runs.results import Results, Run
 from gdl_kit.perf._runs.storage import RESULTS
-from gdl_kit.perf._translate import PathLike
+from gdl_kit.perf._step.breakdown import PHASES, breakdown
+from gdl_kit.perf._views.display import require
 
 if TYPE_CHECKING:
     import pandas

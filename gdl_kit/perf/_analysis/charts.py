@@ -15,9 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from gdl_kit.perf import _categories as categories
 from gdl_kit.perf._analysis.measures import Measure, data_name, grouped, variant_names, workload
 from gdl_kit.perf._runs.results import Run
+from gdl_kit.perf._step import categories
 
 # Paul Tol's muted scheme, which is safe for colour-blind readers.
 _CATEGORY_COLORS = {

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from gdl_kit.perf._labels import milliseconds, size
 from gdl_kit.perf._runs.results import Run
+from gdl_kit.perf._views.labels import milliseconds, size
 
 
 class Measure(NamedTuple):

@@ -7,8 +7,8 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 
 from gdl_kit.perf._analysis.measures import MEASURES, grouped, place, variant_names, workload
-from gdl_kit.perf._labels import milliseconds
 from gdl_kit.perf._runs.results import Results, Run, disagreements
+from gdl_kit.perf._views.labels import milliseconds
 
 _DEVICES = {"hpu": "Gaudi", "cuda": "CUDA GPU", "cpu": "CPU"}
 _VERSIONS = ("torch", "torch_geometric", "dgl", "habana_torch_plugin", "gdl_kit", "threads")

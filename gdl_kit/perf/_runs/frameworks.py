@@ -34,7 +34,7 @@ def preload(mode: str) -> None:
     """Import, and compute nothing: a process that has started threads cannot be forked."""
     importlib.import_module("gdl_kit.perf._runs.measure")
     importlib.import_module("torch._dynamo")  # every optimizer loads it
-    importlib.import_module("gdl_kit.ops._kernels.rows")
+    importlib.import_module("gdl_kit.ops._host.kernels.rows")
     if mode == "dgl":
         import_dgl()
     elif mode != "kit":

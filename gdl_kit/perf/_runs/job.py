@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from gdl_kit.perf._step import check_count
+from gdl_kit.perf._step.profiler import check_count
 
 OUTCOME, LOG, TRACE = "outcome.json", "log.txt", "trace.json.gz"
 EMULATED = (

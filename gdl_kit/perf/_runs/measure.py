@@ -17,15 +17,15 @@ from typing import Any
 import torch
 
 from gdl_kit import device as devices
-from gdl_kit.perf._memory import peak_rise
-from gdl_kit.perf._operators import operator_times
-from gdl_kit.perf._recording import export_trace, record, torch_events
 from gdl_kit.perf._runs import primitives
 from gdl_kit.perf._runs.frameworks import import_dgl, import_file
 from gdl_kit.perf._runs.job import EMULATED, TRACE, Job
 from gdl_kit.perf._runs.workload import Workload
-from gdl_kit.perf._step import describe_environment
-from gdl_kit.perf._timing import time_calls, time_for
+from gdl_kit.perf._step.memory import peak_rise
+from gdl_kit.perf._step.operators import operator_times
+from gdl_kit.perf._step.profiler import describe_environment
+from gdl_kit.perf._step.recording import export_trace, record, torch_events
+from gdl_kit.perf._step.timing import time_calls, time_for
 
 _TRACED = 2
 # Work on the device. CUDA and the Kineto route of Gaudi's bridge use the first three names, and the

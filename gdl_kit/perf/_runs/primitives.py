@@ -16,8 +16,8 @@ from unittest.mock import patch
 
 import torch
 
-from gdl_kit.perf._categories import AGGREGATE, GATHER, GRAPH, RANDOM, SOFTMAX
-from gdl_kit.perf._operators import PRIMITIVE
+from gdl_kit.perf._step.categories import AGGREGATE, GATHER, GRAPH, RANDOM, SOFTMAX
+from gdl_kit.perf._step.operators import PRIMITIVE
 
 _METHODS = {
     ("gdl_kit.ops", "Graph"): {
@@ -26,7 +26,7 @@ _METHODS = {
         "scatter": AGGREGATE,
         "softmax": SOFTMAX,
     },
-    ("gdl_kit.ops._rows", "Rows"): {"__init__": GRAPH},
+    ("gdl_kit.ops._host.sorted_rows", "Rows"): {"__init__": GRAPH},
     ("torch_geometric.nn", "MessagePassing"): {"_index_select": GATHER, "aggregate": AGGREGATE},
 }
 _FUNCTIONS = {"softmax": SOFTMAX, "scatter": AGGREGATE, "spmm": AGGREGATE}

@@ -14,14 +14,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gdl_kit import device as devices
-from gdl_kit.perf import _translate
-from gdl_kit.perf._lowering.module import BACKENDS
-from gdl_kit.perf._result import OperatorTime
+from gdl_kit.perf._compiler import translation
+from gdl_kit.perf._compiler.lowering.module import BACKENDS
+from gdl_kit.perf._compiler.translation import PathLike
 from gdl_kit.perf._runs import storage
 from gdl_kit.perf._runs.job import EMULATED, TRACE, Job, Plan
 from gdl_kit.perf._runs.launcher import Launcher
 from gdl_kit.perf._runs.results import Results, Run, disagreements
-from gdl_kit.perf._translate import PathLike
+from gdl_kit.perf._step.result import OperatorTime
 
 if TYPE_CHECKING:
     from gdl_kit.device import DeviceLike
@@ -81,8 +81,8 @@ def profile(
             the workers need.
     """
     plan = Plan(resolve_device(device), epoch, test_times, batch_size, fan_out, threads, timeout)
-    variants = _translate.pair_up(modes, labels, (*BACKENDS, "own"))
-    model = _translate.find_model(model_path)
+    variants = translation.pair_up(modes, labels, (*BACKENDS, "own"))
+    model = translation.find_model(model_path)
     task = None if task_path is None else _check_task(Path(task_path).expanduser().resolve())
     with Launcher() as launcher:
         session = Session(launcher, model.folder / storage.RESULTS, machine)
@@ -104,7 +104,7 @@ class Session:
     def compare(
         self,
         variants: dict[str, str],
-        model: _translate.ModelFiles,
+        model: translation.ModelFiles,
         task: Path | None,
         dataset: PathLike,
         plan: Plan,
@@ -114,7 +114,7 @@ class Session:
         paths = dict.fromkeys(variants, model.source)
         if translated:
             blocks = plan.batch_size is not None
-            paths |= _translate.write_variants(translated, model, blocks, keep_edits=True)
+            paths |= translation.write_variants(translated, model, blocks, keep_edits=True)
         graph, facts, labelled = self.graph(dataset)
         if (plan.batch_size or 0) > labelled:
             raise ValueError(

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gdl_kit.perf import _categories as categories
-from gdl_kit.perf._breakdown import breakdown
-from gdl_kit.perf._result import OperatorTime
-from gdl_kit.perf._timing import percentile, quartiles
+from gdl_kit.perf._step import categories
+from gdl_kit.perf._step.breakdown import breakdown
+from gdl_kit.perf._step.result import OperatorTime
+from gdl_kit.perf._step.timing import percentile, quartiles
 
 if TYPE_CHECKING:
     import pandas

@@ -37,7 +37,7 @@ def main() -> None:
         if child == 0:
             try:
                 replies.close()
-                from gdl_kit.ops._threads import forked_before_any_work
+                from gdl_kit.ops._host.threads import forked_before_any_work
 
                 forked_before_any_work()
                 _run(job)

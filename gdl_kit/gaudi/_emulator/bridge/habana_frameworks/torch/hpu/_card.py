@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from gdl_kit.gaudi._emulator._shim import NAME
+from gdl_kit.gaudi._emulator.shim import NAME
 
 __all__ = [
     "can_device_access_peer",

@@ -4,7 +4,7 @@ from typing import Any
 
 import psutil
 
-from gdl_kit.gaudi._emulator import _shim
+from gdl_kit.gaudi._emulator import shim
 
 from ._card import check_device
 
@@ -27,9 +27,9 @@ __all__ = [
 _at_reset = {"allocations": 0, "frees": 0}
 
 
-def _counters(device: Any) -> _shim.Counters:
+def _counters(device: Any) -> shim.Counters:
     check_device(device)
-    return _shim.start()
+    return shim.start()
 
 
 def memory_allocated(device: Any = None) -> int:
@@ -83,7 +83,7 @@ def memory_stats(device: Any = None) -> dict[str, int]:
 
 def memory_summary(device: Any = None) -> str:
     rows = [f"{name:<20}{value:>16,}" for name, value in memory_stats(device).items()]
-    return "\n".join([f"Memory of the {_shim.NAME}", *rows])
+    return "\n".join([f"Memory of the {shim.NAME}", *rows])
 
 
 formatted_memory_stats = memory_summary

@@ -1,0 +1,1 @@
+"""What several of the kit's packages share. Nothing here is public."""

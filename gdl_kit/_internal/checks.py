@@ -1,0 +1,28 @@
+"""Argument checks that several packages need."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+def as_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"expected {name} to be a whole number of {least} or more, got {value!r}")
+    return int(value)
+
+
+def check_range(name: str, ids: np.ndarray, size: int | None) -> None:
+    """Each id must be 0 or more and, unless `size` is None, less than `size`."""
+    if not ids.size or (ids.min() >= 0 and (size is None or ids.max() < size)):
+        return
+    wrong = ids < 0 if size is None else (ids < 0) | (ids >= size)
+    position = int(wrong.argmax())
+    expected = "of 0 or more" if size is None else f"in [0, {size})"
+    raise IndexError(
+        f"{name} is out of range: expected values {expected}, "
+        f"got {ids.flat[position]} at position {position}"
+    )

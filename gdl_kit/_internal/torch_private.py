@@ -1,0 +1,73 @@
+"""The private names of torch that the kit relies on. Look here first when a new torch breaks it.
+
+`make lint` forbids their use anywhere else, and `make test-versions` tries the oldest torch.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from torch._subclasses import FakeTensor
+from torch.utils import _python_dispatch, _pytree
+
+_C: Any = torch._C
+
+# Operators and the dispatcher
+DispatchKey = _C.DispatchKey
+HigherOrderOperator = torch._ops.HigherOrderOperator
+OpOverload = torch._ops.OpOverload
+is_in_dispatcher = _C._dispatch_has_kernel
+has_kernel_for = _C._dispatch_has_kernel_for_dispatch_key
+register_device_module = torch._register_device_module
+
+# Dispatch modes and tensor subclasses
+TorchDispatchMode = _python_dispatch.TorchDispatchMode
+current_mode = _python_dispatch._get_current_dispatch_mode
+push_mode = _python_dispatch._push_mode
+pop_mode = _python_dispatch._pop_mode
+count_modes = _C._len_torch_dispatch_stack
+without_modes = _C._DisableTorchDispatch
+without_subclass_overrides = _C.DisableTorchFunctionSubclass
+in_function_transform = _C._are_functorch_transforms_active
+parse_to_arguments = _C._nn._parse_to
+tree_leaves = _pytree.tree_leaves
+tree_map_only = _pytree.tree_map_only
+
+# Autograd
+next_node_number = _C._autograd._get_sequence_nr
+running_node = _C._current_autograd_node
+running_backward_pass = _C._current_graph_task_id  # -1 outside a backward pass
+
+# Compilers
+SCRIPT_CALLABLES = (_C.ScriptFunction, _C.ScriptMethod)
+hide_from_dynamo = torch._disable_dynamo  # unlike torch.compiler.disable, it does not load Dynamo
+
+
+def is_fake(kind: type) -> bool:
+    """Whether this is the class of the tensors with which a compiler traces."""
+    return kind is FakeTensor
+
+
+def load_dynamo() -> SimpleNamespace:
+    """Dynamo takes seconds to import, so its names are fetched only by those who need them."""
+    import torch._dynamo
+    from torch._dynamo import device_interface
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._dynamo.backends.debugging import boxed_nop
+    from torch._dynamo.guards import CheckFunctionManager
+    from torch._dynamo.output_graph import OutputGraph
+
+    return SimpleNamespace(
+        CheckFunctionManager=CheckFunctionManager,
+        DeviceInterface=device_interface.DeviceInterface,
+        OutputGraph=OutputGraph,
+        aot_autograd=aot_autograd,
+        boxed_nop=boxed_nop,
+        counters=torch._dynamo.utils.counters,
+        guards_know_of_modes=hasattr(
+            _C._dynamo.guards, "set_is_in_mode_without_ignore_compile_internals"
+        ),
+        register_backend=torch._dynamo.register_backend,
+        register_device=device_interface.register_interface_for_device,
+        reset_code_caches=torch._dynamo.reset_code_caches,
+    )

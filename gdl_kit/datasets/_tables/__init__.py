@@ -1,0 +1,1 @@
+"""Reads users' tables, and builds graphs from them."""

@@ -1,0 +1,97 @@
+"""The program's own processes: each gets the device and an audit, and the first runs the file."""
+
+import atexit
+import faulthandler
+import os
+import signal
+import sys
+from pathlib import Path
+
+from gdl_kit import gaudi
+from gdl_kit.device import DeviceError
+from gdl_kit.gaudi._dry_run import figures
+from gdl_kit.gaudi._dry_run.installs import Installs
+from gdl_kit.gaudi._dry_run.journal import NATIVE_STACKS, Job, Journal, mark_audited
+from gdl_kit.gaudi._dry_run.program import Program, read_program
+from gdl_kit.gaudi._dry_run.recorder import MODE, EnoughSteps, Recorder
+from gdl_kit.gaudi._dry_run.script import run_script
+from gdl_kit.gaudi._dry_run.tracebacks import user_traceback
+
+
+def main(folder: str) -> None:
+    job = Job.load(folder)
+    os.environ["GDL_DRY_RUN"] = folder  # for _startup/sitecustomize.py, in the processes to come
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+    stacks = os.open(Path(job.folder, NATIVE_STACKS), os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable(stacks, all_threads=False)
+    faulthandler.register(signal.SIGUSR2, stacks, all_threads=False)
+    program = read_program(Path(job.file))
+    try:
+        _emulate()
+    except DeviceError as error:
+        Journal(ending="unavailable", detail=str(error)).save(job.folder)
+        return
+    figures.never_block()
+    # The audit stays open to the end, for the threads and exit handlers that outlast the file.
+    recorder = Recorder(job, gaudi.audit(job.release).__enter__(), is_main=True)
+    atexit.register(recorder.save_at_exit)
+    _run(job, program, recorder)
+
+
+def join(folder: str) -> None:
+    """Set up a process that the program started. On a card, importing torch loads the bridge."""
+    job = Job.load(folder)
+    mark_audited(folder)
+    _emulate()
+    figures.never_block()
+    recorder = Recorder(job, gaudi.audit(job.release).__enter__(), is_main=False)
+    atexit.register(recorder.save_at_exit)
+    Installs(recorder.skip).intercept()
+    recorder.start()
+
+
+def _run(job: Job, program: Program, recorder: Recorder) -> None:
+    if program.source is None:
+        from gdl_kit.gaudi._dry_run.notebook import run_notebook  # a script needs no IPython
+
+    installs = Installs(recorder.skip)
+    installs.intercept()
+    recorder.start()
+    try:
+        if program.source is None:
+            run_notebook(job.file, program.cells, installs, job.folder, recorder.record_error)
+        else:
+            run_script(job.file, program.source, job.arguments)
+    except BaseException as error:
+        if not recorder.is_main:
+            raise  # the program forked, and this is its copy
+        _record_ending(recorder, error)
+    else:
+        recorder.finish("finished", "ran to its end")
+
+
+def _record_ending(recorder: Recorder, error: BaseException) -> None:
+    if isinstance(error, EnoughSteps):
+        return
+    if not isinstance(error, SystemExit):
+        recorder.record_error(error)
+        detail = f"raised {type(error).__name__}"
+        if isinstance(error, EOFError):
+            detail += " (in a dry run, input() has nothing to read)"
+        recorder.finish("exception", detail, user_traceback(error))
+    elif error.code is None or error.code == 0:
+        recorder.finish("finished", "ran to its end")
+    elif isinstance(error.code, int):
+        recorder.finish("exit", f"exited with status {error.code}")
+    else:
+        print(error.code, file=sys.stderr)
+        recorder.finish("exit", "exited with status 1")
+
+
+def _emulate() -> None:
+    """Leaves the mode's variable as it was, so that a program's `setdefault` of it shows."""
+    before = os.environ.pop(MODE, None)
+    gaudi.emulate()
+    del os.environ[MODE]
+    if before is not None:
+        os.environ[MODE] = before

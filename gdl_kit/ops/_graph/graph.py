@@ -1,0 +1,302 @@
+"""The public face of a prepared graph."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gdl_kit.ops import _checks
+from gdl_kit.ops._graph import arguments, loops
+from gdl_kit.ops._graph.edges import SOURCE, TARGET, Edges, full_precision, remember
+from gdl_kit.ops._graph.products import (
+    infer_on_block,
+    neighbour_extreme,
+    neighbour_mean,
+    neighbour_sum,
+)
+from gdl_kit.ops._host.sorted_rows import is_ordinary
+from gdl_kit.ops._scatter import composite, reductions
+
+
+class Graph:
+    """An edge list, with everything that layers derive from it made once, on first need.
+
+    Messages flow from `edge_index[0]` to `edge_index[1]`. Duplicate edges count twice. The graph
+    keeps the tensors that it is given, so do not change them in place.
+
+    Args:
+        edge_index: `[2, E]`, int64 or int32.
+        num_nodes: a count, or `(sources, targets)` for a bipartite graph. Left out, it is the
+            largest id plus one, which is read back and misses trailing isolated nodes.
+        edge_weight: `[E]`. It may require gradients.
+        edge_mask: `[E]`, bool. An edge marked False takes no part in anything, but keeps its place
+            in per-edge tensors, so shapes stay fixed.
+
+    >>> graph = Graph(torch.tensor([[0, 1, 2], [1, 2, 1]]), 3)
+    >>> graph.aggregate(torch.tensor([1.0, 2.0, 5.0]), "mean")
+    tensor([0., 3., 2.])
+    """
+
+    __module__ = "gdl_kit.ops"  # the name that saved graphs refer to
+
+    def __init__(
+        self,
+        edge_index: Tensor,
+        num_nodes: int | tuple[int, int] | None = None,
+        edge_weight: Tensor | None = None,
+        edge_mask: Tensor | None = None,
+    ) -> None:
+        edges = arguments.as_edges(edge_index, num_nodes, edge_mask)
+        arguments.check_weight(edge_weight, edges)
+        self._edges = edges
+        self._weight = edge_weight
+        self._uses = 0
+        self._derived: dict[Hashable, Graph] = {}
+
+    @property
+    def edge_index(self) -> Tensor:
+        return self._edges.index
+
+    @property
+    def edge_weight(self) -> Tensor | None:
+        return self._weight
+
+    @property
+    def edge_mask(self) -> Tensor | None:
+        return self._edges.mask
+
+    @property
+    def num_sources(self) -> int:
+        return self._edges.sizes[SOURCE]
+
+    @property
+    def num_targets(self) -> int:
+        return self._edges.sizes[TARGET]
+
+    @property
+    def num_nodes(self) -> int:
+        if self.num_sources != self.num_targets:
+            raise ValueError(
+                f"expected a graph with one set of nodes, got a bipartite one with "
+                f"{self.num_sources} sources and {self.num_targets} targets"
+            )
+        return self.num_targets
+
+    @property
+    def num_edges(self) -> int:
+        """The length of per-edge tensors, masked edges included."""
+        return self._edges.index.size(1)
+
+    @property
+    def device(self) -> torch.device:
+        return self._edges.index.device
+
+    @property
+    def in_degree(self) -> Tensor:
+        """The number of edges into each target, as float32."""
+        return self._edges.degree(TARGET)
+
+    @property
+    def out_degree(self) -> Tensor:
+        """The number of edges out of each source, as float32."""
+        return self._edges.degree(SOURCE)
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> Graph:
+        """The graph on that device, with the self-loops and normalisation made so far."""
+        index = self._edges.index.to(device=device, non_blocking=non_blocking)
+        if index is self._edges.index:
+            return self
+        mask, weight = (
+            None if part is None else part.to(device=device, non_blocking=non_blocking)
+            for part in (self._edges.mask, self._weight)
+        )
+        moved = _assemble(Edges(index, self._edges.sizes, mask), weight)
+        moved._derived = {
+            key: graph.to(device, non_blocking) for key, graph in self._derived.items()
+        }
+        return moved
+
+    def t(self) -> Graph:
+        """Every edge reversed."""
+        edges = self._edges
+
+        def reverse() -> Edges:
+            return Edges(edges.index.flip(0), (self.num_targets, self.num_sources), edges.mask)
+
+        return self._derive(
+            "t", lambda: _assemble(remember(edges.cache, "t", reverse), self._weight)
+        )
+
+    def with_weights(self, edge_weight: Tensor | None) -> Graph:
+        """The same edges, still sorted, with other weights or with none."""
+        if edge_weight is self._weight:
+            return self
+        arguments.check_weight(edge_weight, self._edges)
+        return _assemble(self._edges, edge_weight)
+
+    def with_self_loops(self, fill_value: float = 1.0) -> Graph:
+        """Exactly one loop on each node, as the last N of E + N edges; earlier loops are masked.
+
+        A node that had a loop keeps its weight, and the others get `fill_value`.
+        """
+
+        def make() -> Graph:
+            edges, weight = self._edges, self._weight
+            if weight is None and fill_value != 1:
+                weight = torch.ones(self.num_edges, device=self.device)
+            if weight is not None:
+                weight = loops.looped_weights(edges, weight, fill_value)
+            return _assemble(remember(edges.cache, "loops", lambda: loops.looped(edges)), weight)
+
+        return self._derive(("loops", fill_value), make)
+
+    def normalized(
+        self, add_self_loops: bool = True, fill_value: float = 1.0, dtype: torch.dtype | None = None
+    ) -> Graph:
+        """GCN's weights, `w / sqrt(d[source] * d[target])`, with `d` the weighted in-degree.
+
+        They are float32, or float64 if `dtype` or the graph's own weights are.
+        """
+        _ = self.num_nodes  # refuses a bipartite graph
+        double = dtype == torch.float64 or getattr(self._weight, "dtype", None) == torch.float64
+        precision = torch.float64 if double else torch.float32
+
+        def make() -> Graph:
+            graph = self.with_self_loops(fill_value) if add_self_loops else self
+            weight = graph._weight
+            if weight is None:
+                weight = torch.ones(graph.num_edges, device=self.device)
+            with full_precision(weight):
+                weight = loops.symmetric_weights(graph._edges, weight.to(precision))
+            return _assemble(graph._edges, graph._edges.keep_weights("normalized", weight))
+
+        return self._derive(("normalized", add_self_loops, fill_value, double), make)
+
+    def aggregate(
+        self, x: Tensor, reduce: str = "sum", edge_weight: Tensor | None = None
+    ) -> Tensor:
+        """`out[i] = reduce(w[e] * x[j] : e is an edge j -> i)`, and 0 where there is no edge.
+
+        Args:
+            x: `[sources, ...]`, floating point. 16-bit types are summed in float32.
+            reduce: "sum" (or "add"), "mean", "max" or "min". A mean divides by the number of
+                edges. Ties and NaN are treated as in `scatter_max`.
+            edge_weight: `[E]`, or `[E, H]` for `x` of `[sources, H, ...]`. By default the graph's.
+        """
+        _checks.check_choice("reduce", reduce, ("sum", "add", "mean", "max", "min"))
+        arguments.check_rows("x", x, self.num_sources, "source", self._edges)
+        _checks.check_floating("aggregate", x)
+        weight = self._weight if edge_weight is None else edge_weight
+        if weight is None and reduce not in ("max", "min"):
+            quick = infer_on_block(x, self._edges, mean=reduce == "mean")
+            if quick is not None:
+                return quick
+        if edge_weight is None and weight is not None and is_ordinary(x):
+            self._uses += 1
+            if self._uses == 2:  # a graph that is kept: from now on, read its weights in order
+                self._edges.keep_weights("own", weight)
+        heads = arguments.count_heads(weight, x, self._edges)
+        values = reductions.widen(x).reshape(len(x), heads, math.prod(x.shape[1:]) // max(heads, 1))
+        if weight is not None:
+            weight = weight.to(values.dtype).reshape(self.num_edges, heads)
+        with full_precision(x):
+            if reduce in ("max", "min"):
+                result = neighbour_extreme(values, weight, self._edges, largest=reduce == "max")
+            elif reduce == "mean":
+                result = neighbour_mean(values, weight, self._edges)
+            else:
+                result = neighbour_sum(values, weight, self._edges)
+        return result.reshape(self.num_targets, *x.shape[1:]).to(x.dtype)
+
+    def gather(self, x: Tensor, end: str = "source") -> Tensor:
+        """`[E, ...]`: for each edge, the row of `x` at its "source" or "target"; 0 if masked."""
+        _checks.check_choice("end", end, ("source", "target"))
+        side = SOURCE if end == "source" else TARGET
+        arguments.check_rows("x", x, self._edges.sizes[side], end, self._edges)
+        values = reductions.widen(x) if x.requires_grad else x  # the backward pass is a sum
+        return self._edges.spread(values, side).to(x.dtype)
+
+    def scatter(self, messages: Tensor, reduce: str = "sum") -> Tensor:
+        """`scatter` of `[E, ...]` onto the targets, on an index that is already sorted."""
+        _checks.check_choice("reduce", reduce, ("sum", "add", "mean", "mul", "max", "min"))
+        arguments.check_rows("messages", messages, self.num_edges, "edge", self._edges)
+        groups = self._edges.groups(TARGET, messages.dim())
+        if reduce in ("max", "min"):
+            result = reductions.extreme(messages, groups, None, largest=reduce == "max")[0]
+        elif reduce == "mean":
+            result = reductions.mean(messages, groups, None, "floor")
+        elif reduce == "mul":
+            result = reductions.product(messages, groups, None)
+        else:
+            result = reductions.total(messages, groups, None)
+        return self._edges.trim(result, TARGET)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """`[E, ...]`: a softmax among the edges into each target. A masked edge gets 0."""
+        arguments.check_rows("scores", scores, self.num_edges, "edge", self._edges)
+        _checks.check_floating("softmax", scores)
+        groups, mask = self._edges.groups(TARGET, scores.dim()), self._edges.mask
+        if mask is None:
+            return composite.softmax(scores, groups)
+        mask = mask.view(groups.index.shape)
+        return torch.where(mask, composite.softmax(torch.where(mask, scores, 0), groups), 0)
+
+    def attention(
+        self,
+        x: Tensor,
+        source_score: Tensor,
+        target_score: Tensor | None = None,
+        edge_score: Tensor | None = None,
+        *,
+        negative_slope: float = 0.2,
+        dropout: float = 0.0,
+    ) -> tuple[Tensor, Tensor]:
+        """GAT's sum: `x` weighted by the softmax of `leaky_relu(source + target + edge score)`.
+
+        Args:
+            x: `[sources, H, F]`.
+            source_score, target_score, edge_score: `[sources, H]`, `[targets, H]` and `[E, H]`.
+            dropout: the share of weights to drop; pass 0 outside training.
+
+        Returns:
+            The result, `[targets, H, F]`, and the weights, `[E, H]`, in at least float32.
+        """
+        with full_precision(x):
+            scores = self.gather(reductions.widen(source_score))
+            if target_score is not None:
+                scores = scores + self.gather(reductions.widen(target_score), "target")
+            if edge_score is not None:
+                arguments.check_rows("edge_score", edge_score, self.num_edges, "edge", self._edges)
+                scores = scores + edge_score
+            # Masked edges compete only with each other, and aggregate() passes them over.
+            groups = self._edges.groups(TARGET, scores.dim())
+            weight = composite.softmax(F.leaky_relu(scores, negative_slope), groups)
+            weight = F.dropout(weight, dropout)
+            out, mask = self.aggregate(x, "sum", weight), self._edges.mask
+            return out, weight if mask is None else weight * mask.view(groups.index.shape)
+
+    def __repr__(self) -> str:
+        sources, targets = self._edges.sizes
+        nodes = sources if sources == targets else (sources, targets)
+        extras = ", weighted" * (self._weight is not None) + ", masked" * (
+            self.edge_mask is not None
+        )
+        return f"Graph(num_nodes={nodes}, num_edges={self.num_edges}{extras})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Format 1 is a call of the public constructor, so it outlives changes in here."""
+        return Graph, (self.edge_index, self._edges.sizes, self._weight, self.edge_mask)
+
+    def _derive(self, key: Hashable, make: Callable[[], Graph]) -> Graph:
+        if self._weight is not None and self._weight.requires_grad:
+            return make()  # each step has new values, and needs its own autograd graph
+        return remember(self._derived, key, make)
+
+
+def _assemble(edges: Edges, weight: Tensor | None) -> Graph:
+    return Graph(edges, None, weight)  # type: ignore[arg-type]

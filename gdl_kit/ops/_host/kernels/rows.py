@@ -1,0 +1,283 @@
+"""Reductions over sorted edges: group `i` reduces the rows `x[col[p]]`, `ptr[i] <= p < ptr[i + 1]`.
+
+Each kernel does the groups from `start` to `stop`. A group belongs to one thread and is reduced in
+the order of its edges, so results do not depend on the number of threads.
+"""
+
+import numba
+import numpy as np
+from numpy import ndarray
+
+from gdl_kit.ops._host.kernels import inlined, kernel
+from gdl_kit.ops._host.kernels.lanes import LANES, add_scaled, store, zeros
+from gdl_kit.ops._host.kernels.machine import exp_below_zero, prefetch_part, prefetch_row
+
+# How many edges ahead a row is requested from memory.
+_AHEAD = 16
+_BLOCK = 4 * LANES
+
+
+@inlined
+def _look_ahead(x: ndarray, col: ndarray, p: int) -> None:
+    prefetch_row(x, col[min(p + _AHEAD, len(col) - 1)])
+
+
+@kernel
+def counting_sort(index: ndarray, ptr: ndarray, order: ndarray) -> bool:
+    """Fill `ptr` (zeros, one spare entry) and the stable `order`; False for a bad index."""
+    for group in index:
+        if group < 0 or group >= len(ptr) - 2:
+            return False
+        ptr[group + 2] += 1
+    for group in range(2, len(ptr)):
+        ptr[group] += ptr[group - 1]
+    for edge, group in enumerate(index):
+        order[ptr[group + 1]] = edge
+        ptr[group + 1] += 1
+    return True
+
+
+@kernel
+def multiply(start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out: ndarray) -> None:
+    for i in range(start, stop):
+        for k in range(x.shape[1]):
+            out[i, k] = 1
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(x, col, p)
+            j = col[p]
+            for k in range(x.shape[1]):
+                out[i, k] *= x[j, k]
+
+
+@kernel
+def add(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    col: ndarray,
+    edge: ndarray | None,
+    weight: ndarray | None,
+    x: ndarray,
+    out: ndarray,
+) -> None:
+    """`weight` is [edges, heads], and each head has an equal share of a row's columns.
+
+    Without `edge`, the weights are already in the order of `col`.
+    """
+    width, last, one = x.shape[1], len(col) - 1, x.dtype.type(1)
+    share = width if weight is None else width // weight.shape[1]
+    # Whole lanes can be used as long as none straddles two heads.
+    in_lanes = width - width % LANES if share == width or share % LANES == 0 else 0
+    in_blocks = in_lanes - in_lanes % _BLOCK
+    head = np.arange(width) // share
+    for i in range(start, stop):
+        for k in range(0, in_blocks, _BLOCK):
+            a = b = c = d = zeros(x)
+            wa = wb = wc = wd = one
+            ha, hb, hc, hd = head[k], head[k + LANES], head[k + 2 * LANES], head[k + 3 * LANES]
+            for p in range(ptr[i], ptr[i + 1]):
+                soon, at = min(p + _AHEAD, last), col[p] * width + k
+                prefetch_part(x, col[soon] * width + k, _BLOCK)
+                if weight is not None:
+                    if edge is not None:
+                        prefetch_part(weight, edge[soon] * weight.shape[1], 1)
+                    e = np.uint64(p if edge is None else edge[p])
+                    wa, wb, wc, wd = weight[e, ha], weight[e, hb], weight[e, hc], weight[e, hd]
+                a, b = add_scaled(a, wa, x, at), add_scaled(b, wb, x, at + LANES)
+                c, d = add_scaled(c, wc, x, at + 2 * LANES), add_scaled(d, wd, x, at + 3 * LANES)
+            store(a, out, i * width + k)
+            store(b, out, i * width + k + LANES)
+            store(c, out, i * width + k + 2 * LANES)
+            store(d, out, i * width + k + 3 * LANES)
+        for k in range(in_blocks, in_lanes, LANES):
+            a = zeros(x)
+            for p in range(ptr[i], ptr[i + 1]):
+                prefetch_part(x, col[min(p + _AHEAD, last)] * width + k, LANES)
+                scale = one if weight is None else weight[p if edge is None else edge[p], head[k]]
+                a = add_scaled(a, scale, x, col[p] * width + k)
+            store(a, out, i * width + k)
+        for k in range(in_lanes, width):
+            total = x.dtype.type(0)
+            for p in range(ptr[i], ptr[i + 1]):
+                if k == in_lanes:
+                    soon = min(p + _AHEAD, last)
+                    prefetch_part(x, col[soon] * width + k, min(width - k, _BLOCK))
+                scale = one if weight is None else weight[p if edge is None else edge[p], head[k]]
+                total += scale * x[col[p], k]
+            out[i, k] = total
+
+
+@numba.njit(fastmath={"reassoc"})  # a sum is vectorised only if its order is free
+def _dot(a: ndarray, i: int, b: ndarray, j: int, h: int) -> float:
+    total = a.dtype.type(0)
+    for k in range(a.shape[2]):
+        total += a[i, h, k] * b[j, h, k]
+    return total
+
+
+@kernel
+def dot(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    col: ndarray,
+    edge: ndarray,
+    own: ndarray,
+    x: ndarray,
+    out: ndarray,
+) -> None:
+    """For each edge and head, the product of its group's row of `own` with its row of `x`."""
+    for i in range(start, stop):
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(x, col, p)
+            _look_ahead(out, edge, p)
+            for h in range(x.shape[1]):
+                out[edge[p], h] = _dot(own, i, x, col[p], h)
+
+
+@kernel
+def first_extreme(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    col: ndarray,
+    edge: ndarray,
+    scale: ndarray,
+    absent: int,
+    x: ndarray,
+    value: ndarray,
+    winner: ndarray,
+) -> None:
+    """The largest `scale * x` and its edge. `scale` is [edges] or [1]; -1 finds a minimum."""
+    width = x.shape[1]
+    best, at = np.empty(width, x.dtype), np.empty(width, np.int64)
+    for i in range(start, stop):
+        for k in range(width):
+            best[k], at[k] = -np.inf, absent
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(x, col, p)
+            j, e = col[p], edge[p]
+            factor = scale[e if len(scale) > 1 else 0]
+            for k in range(width):
+                candidate, holder, place = factor * x[j, k], best[k], at[k]
+                best[k] = candidate if candidate > holder else holder
+                at[k] = e if candidate > holder else place
+        for k in range(width):
+            value[i, k] = 0 if at[k] == absent else best[k]
+            winner[i, k] = at[k]
+
+
+@kernel
+def squared_deviations(
+    start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out: ndarray
+) -> None:
+    mean = np.empty(x.shape[1], x.dtype)
+    for i in range(start, stop):
+        for k in range(len(mean)):
+            mean[k] = out[i, k] = 0
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(x, col, p)
+            j = col[p]
+            for k in range(len(mean)):
+                mean[k] += x[j, k]
+        count = x.dtype.type(ptr[i + 1] - ptr[i])
+        for k in range(len(mean)):
+            mean[k] /= count
+        for p in range(ptr[i], ptr[i + 1]):
+            j = col[p]
+            for k in range(len(mean)):
+                out[i, k] += (x[j, k] - mean[k]) * (x[j, k] - mean[k])
+
+
+@inlined
+def _peak(first: int, last: int, col: ndarray, x: ndarray, peak: ndarray) -> None:
+    """A group's maximum, ignoring NaN, and never below the lowest finite number."""
+    for k in range(len(peak)):
+        peak[k] = np.finfo(x.dtype).min
+    for p in range(first, last):
+        _look_ahead(x, col, p)
+        j = col[p]
+        for k in range(len(peak)):
+            candidate, holder = x[j, k], peak[k]
+            peak[k] = candidate if candidate > holder else holder
+
+
+@kernel
+def softmax(start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out: ndarray) -> None:
+    peak, mass = np.empty(x.shape[1], x.dtype), np.empty(x.shape[1], x.dtype)
+    for i in range(start, stop):
+        _peak(ptr[i], ptr[i + 1], col, x, peak)
+        for k in range(len(mass)):
+            mass[k] = 0
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(out, col, p)
+            j = col[p]
+            for k in range(len(mass)):
+                weight = exp_below_zero(x[j, k] - peak[k])
+                out[j, k] = weight
+                mass[k] += weight
+        for p in range(ptr[i], ptr[i + 1]):
+            j = col[p]
+            for k in range(len(mass)):
+                out[j, k] /= mass[k]
+
+
+@kernel
+def softmax_gradient(
+    start: int, stop: int, ptr: ndarray, col: ndarray, y: ndarray, grad: ndarray, out: ndarray
+) -> None:
+    mean = np.empty(y.shape[1], y.dtype)
+    for i in range(start, stop):
+        for k in range(len(mean)):
+            mean[k] = 0
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(y, col, p)
+            _look_ahead(grad, col, p)
+            j = col[p]
+            for k in range(len(mean)):
+                mean[k] += y[j, k] * grad[j, k]
+        for p in range(ptr[i], ptr[i + 1]):
+            _look_ahead(out, col, p)
+            j = col[p]
+            for k in range(len(mean)):
+                out[j, k] = y[j, k] * (grad[j, k] - mean[k])
+
+
+@kernel
+def peak_and_mass(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    col: ndarray,
+    ceiling: ndarray,
+    skip_nan: bool,
+    x: ndarray,
+    peaks: ndarray,
+    mass: ndarray,
+) -> None:
+    """Each group's maximum and its sum of `exp(x - maximum)`, with `x` clamped to `ceiling[0]`."""
+    peak, top, zero = np.empty(x.shape[1], x.dtype), ceiling[0], x.dtype.type(0)
+    for i in range(start, stop):
+        _peak(ptr[i], ptr[i + 1], col, x, peak)
+        for k in range(len(peak)):
+            peak[k] = peaks[i, k] = top if peak[k] > top else peak[k]
+            mass[i, k] = 0
+        for p in range(ptr[i], ptr[i + 1]):
+            j = col[p]
+            for k in range(len(peak)):
+                score = x[j, k]
+                weight = exp_below_zero((top if score > top else score) - peak[k])
+                mass[i, k] += zero if skip_nan and score != score else weight
+
+
+@kernel
+def subtract_twice(
+    start: int, stop: int, index: ndarray, x: ndarray, first: ndarray, second: ndarray, out: ndarray
+) -> None:
+    """`x - first[index] - second[index]`, for the edges from `start` to `stop`."""
+    for e in range(start, stop):
+        _look_ahead(first, index, e)
+        _look_ahead(second, index, e)
+        i = index[e]
+        for k in range(x.shape[1]):
+            out[e, k] = x[e, k] - first[i, k] - second[i, k]

@@ -1,0 +1,80 @@
+"""Edges sorted by group, and when and how the host kernels run over them."""
+
+import ctypes
+import mmap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gdl_kit.ops._host.arrays import to_array
+from gdl_kit.ops._host.threads import over_ranges
+
+# Below this many elements torch's operators are as quick, and numba need not be loaded at all.
+MIN_ELEMENTS: float = 2**16
+# Rows narrower than this do not repay a sort that is used once.
+MIN_WIDTH = 4
+_ELEMENTS_PER_THREAD = 2**19
+
+_madvise = ctypes.CDLL(None).madvise if hasattr(mmap, "MADV_HUGEPAGE") else None
+
+
+def is_ordinary(*tensors: Tensor | None) -> bool:
+    """Whether nothing compiles, traces or transforms these: all that needs torch's operators."""
+    if torch.compiler.is_compiling():
+        return False
+    return (
+        all(t is None or type(t) in (Tensor, torch.nn.Parameter) for t in tensors)
+        and not torch._C._len_torch_dispatch_stack()
+        and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad._current_level < 0
+        and not torch.jit.is_tracing()
+    )
+
+
+def suits_host(values: Tensor, elements: int) -> bool:
+    return (
+        is_ordinary(values)
+        and values.is_cpu
+        and values.dtype in (torch.float32, torch.float64)
+        and elements >= max(MIN_ELEMENTS, 1)
+    )
+
+
+def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """`torch.empty` in huge pages, where Linux has them: their first touch is far cheaper."""
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    # malloc reuses smaller blocks, whose pages have been touched already.
+    if _madvise is not None and tensor.nbytes >= 2**25:
+        skip = -tensor.data_ptr() % mmap.PAGESIZE
+        start, length = tensor.data_ptr() + skip, tensor.nbytes - skip
+        _madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+    return tensor
+
+
+class Rows:
+    """Group `i` has the edges `edge[ptr[i]:ptr[i + 1]]`, in their original order."""
+
+    def __init__(self, index: Tensor, size: int) -> None:
+        from gdl_kit.ops._host.kernels.rows import counting_sort
+
+        self.index = to_array(index).reshape(-1)
+        ids = np.int32 if max(len(self.index), size) < 2**31 else np.int64
+        ptr = np.zeros(size + 2, ids)
+        self.edge: np.ndarray = np.empty(len(self.index), ids)
+        if not counting_sort(self.index, ptr, self.edge):
+            raise IndexError("an index is out of range")
+        self.ptr = ptr[:-1]
+        self.size = size
+
+    def run(self, kernel: str, width: int, *args: Any, groups: int | None = None) -> None:
+        """Run one of `_kernels.rows` on the first `groups`, with equal edges for each thread."""
+        from gdl_kit.ops._host.kernels import rows
+
+        groups = self.size if groups is None else groups
+        edges = int(self.ptr[groups])
+        parts = max(1, min(torch.get_num_threads(), edges * width // _ELEMENTS_PER_THREAD))
+        cuts = [int(self.ptr.searchsorted(edges * part // parts)) for part in range(1, parts)]
+        over_ranges(getattr(rows, kernel), [0, *cuts, groups], self.ptr, *args)

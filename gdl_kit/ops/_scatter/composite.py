@@ -1,0 +1,137 @@
+"""Softmax, log-sum-exp and standard deviation within groups. Arguments are as for `scatter`."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from gdl_kit.ops import _checks
+from gdl_kit.ops._scatter import on_host
+from gdl_kit.ops._scatter.groups import Groups, group_by_index
+from gdl_kit.ops._scatter.reductions import bound, deliver, widen
+
+
+def scatter_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
+) -> Tensor:
+    """`exp(src[j]) / sum(exp(src[k]) : index[k] == index[j])`, in src's shape.
+
+    Large scores do not overflow, and a score of -inf gets weight 0.
+
+    >>> import torch
+    >>> scatter_softmax(torch.tensor([1000.0, 1000.0, -5.0]), torch.tensor([0, 0, 1]))
+    tensor([0.5000, 0.5000, 1.0000])
+    """
+    groups = group_by_index(src, index, dim, None, dim_size)
+    _checks.check_floating("scatter_softmax", src)
+    return softmax(src, groups)
+
+
+def scatter_log_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
+) -> Tensor:
+    """The logarithm of `scatter_softmax`, computed stably; `eps` is added under the logarithm."""
+    groups = group_by_index(src, index, dim, None, dim_size)
+    _checks.check_floating("scatter_log_softmax", src)
+
+    def portable(scores: Tensor) -> Tensor:
+        shifted = _below_maximum(scores, groups)
+        return shifted - groups.spread((groups.add(shifted.exp()) + eps).log())
+
+    fast = lambda scores: on_host.log_softmax(scores, groups, eps)  # noqa: E731
+    return groups.fused(widen(src), fast, portable).to(src.dtype)
+
+
+def scatter_logsumexp(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    eps: float = 1e-12,
+) -> Tensor:
+    """`log(exp(out) + sum(exp(src[j]) : index[j] == i))` for each group, computed stably.
+
+    NaN and -inf add nothing, and a group with nothing in it gives 0 (or keeps out's value).
+    A group with +inf gives the type's largest number.
+
+    >>> import torch
+    >>> scatter_logsumexp(torch.tensor([0.0, 0.0, 3.0]), torch.tensor([0, 0, 2]))
+    tensor([0.6931, 0.0000, 3.0000])
+    """
+    groups = group_by_index(src, index, dim, out, dim_size)
+    _checks.check_floating("scatter_logsumexp", src)
+    peak, mass = _peak_and_mass(widen(src), groups, ceiling=torch.finfo(src.dtype).max)
+    if out is not None:
+        joint = torch.maximum(peak, out.detach())
+        peak, mass = joint, mass * (peak - joint).exp() + (out - joint).exp()
+    filled = mass > 0
+    result = torch.where(filled, mass + eps, 1).log() + peak
+    return deliver(torch.where(filled, result, 0 if out is None else out), src, out)
+
+
+def scatter_std(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    unbiased: bool = True,
+) -> Tensor:
+    """Each group's standard deviation: `sqrt((out + sum((src - mean)^2)) / (n + 1e-6))`.
+
+    `n` is the group's size, less one if `unbiased`, and at least 1. A group with no spread gives
+    0, with gradient 0. Integers give a floating point result.
+
+    >>> import torch
+    >>> scatter_std(torch.tensor([1.0, 3.0, 5.0]), torch.tensor([0, 0, 1]), unbiased=False)
+    tensor([1.0000, 0.0000])
+    """
+    _checks.check_tensor("src", src)
+    if not src.is_floating_point():
+        src = src.to(torch.get_default_dtype())
+    groups = group_by_index(src, index, dim, out, dim_size)
+    values = widen(src)
+    count = groups.count(values.dtype).clamp(min=1)
+    squares = groups.fused(
+        values,
+        lambda x: on_host.reduce("squared_deviations", x, groups),
+        lambda x: groups.add(groups.spread(groups.add(x) / count).sub_(x).square_()),
+    )
+    if out is not None:
+        squares = squares + out
+    variance = squares / (((count - 1).clamp(min=1) if unbiased else count) + 1e-6)
+    flat = variance == 0  # where the slope of sqrt is infinite
+    return deliver(torch.where(flat, 0, torch.where(flat, 1, variance).sqrt()), src, out)
+
+
+def softmax(src: Tensor, groups: Groups) -> Tensor:
+    scores = widen(src)
+    if groups.on_host(scores):
+        return on_host.Softmax.apply(scores, groups).to(src.dtype)
+    weight = _below_maximum(scores, groups).exp()
+    return (weight / groups.spread(groups.add(weight))).to(src.dtype)
+
+
+def _below_maximum(scores: Tensor, groups: Groups) -> Tensor:
+    # A softmax does not depend on the shift, so no gradient needs to flow through it.
+    return scores - groups.spread(bound(scores.detach(), groups, largest=True))
+
+
+def _peak_and_mass(scores: Tensor, groups: Groups, ceiling: float) -> tuple[Tensor, Tensor]:
+    """Each group's maximum, without gradient, and its sum of `exp(score - maximum)`."""
+
+    def cleaned(values: Tensor) -> Tensor:
+        return torch.where(values == values, values, -math.inf).clamp(max=ceiling)
+
+    def mass_below_peak(clean: Tensor) -> Tensor:
+        return groups.add((clean - groups.spread(peak)).exp())
+
+    if groups.on_host(scores):
+        peak, mass = on_host.peak_and_mass(scores, groups, ceiling, skip_nan=True)
+        return peak, groups.fused(
+            scores, lambda _: mass.detach(), lambda x: mass_below_peak(cleaned(x))
+        )
+    clean = cleaned(scores)
+    peak = bound(clean.detach(), groups, largest=True)
+    return peak, mass_below_peak(clean)

@@ -1,0 +1,108 @@
+"""The reductions behind the scatter and segment ops. `out`, where given, takes part in them."""
+
+import torch
+from torch import Tensor
+
+from gdl_kit.ops._scatter import on_host
+from gdl_kit.ops._scatter.groups import Groups, align
+from gdl_kit.ops._scatter.safe_gather import gather
+
+# float32 holds every integer up to here.
+_EXACT = 2**24
+
+
+def widen(values: Tensor) -> Tensor:
+    """Sums need float32: bfloat16 cannot count past 256 by ones."""
+    return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
+
+
+def deliver(result: Tensor, src: Tensor, out: Tensor | None) -> Tensor:
+    """`out` is written last, so a call that fails leaves it as it was."""
+    return result.to(src.dtype) if out is None else out.copy_(result)
+
+
+def total(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
+    result = groups.add(widen(src))
+    return deliver(result if out is None else result + out, src, out)
+
+
+def mean(src: Tensor, groups: Groups, out: Tensor | None, integer_rounding: str) -> Tensor:
+    exact = not (src.is_floating_point() or src.is_complex())
+    result = groups.add(src.long() if exact else widen(src))
+    if out is not None:
+        result = result + out
+    count = groups.count(result.dtype.to_real() if result.is_complex() else result.dtype)
+    rounding = integer_rounding if exact else None
+    return deliver(result.div_(count.clamp(min=1), rounding_mode=rounding), src, out)
+
+
+def product(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
+    if src.numel() == 0:
+        return total(src, groups, out)  # torch_scatter gives zeros here, not ones
+    result = groups.fused(
+        widen(src),
+        lambda values: on_host.reduce("multiply", values, groups),
+        lambda values: groups.fold(values, "prod", 1),
+    )
+    # The backward pass needs out's old value, which deliver() overwrites.
+    return deliver(result if out is None else result * out.clone(), src, out)
+
+
+def extreme(
+    src: Tensor, groups: Groups, out: Tensor | None, largest: bool
+) -> tuple[Tensor, Tensor]:
+    """Each group's maximum or minimum, and the first position that holds it.
+
+    The value is gathered from that position, so its gradient goes there whole. The gradient of
+    `scatter_reduce` would be shared among ties, and even with the initial fill.
+    """
+    if src.dtype == torch.bool or src.is_complex():
+        raise TypeError(f"expected src of a floating point or integer type, got {src.dtype}")
+    length = src.size(groups.dim)
+    if src.numel() == 0:
+        result = total(src, groups, out)
+        return result, torch.full_like(result, length, dtype=torch.int64)
+    values = src.detach()
+    if groups.on_host(values):
+        winner, position = on_host.extreme(values, groups, largest)
+        if out is None and not (src.requires_grad and torch.is_grad_enabled()):
+            return winner, position
+    else:
+        position = _first_position(values == groups.spread(bound(values, groups, largest)), groups)
+    winner = gather(src, groups.dim, position.clamp(max=length - 1))
+    found = position < length
+    if out is None:
+        return torch.where(found, winner, 0), position
+    found = found & (winner > out if largest else winner < out)
+    return out.copy_(torch.where(found, winner, out)), torch.where(found, position, length)
+
+
+def bound(values: Tensor, groups: Groups, largest: bool) -> Tensor:
+    """Each group's maximum or minimum, ignoring NaN; the type's finite limit if there is none."""
+    limits = torch.finfo(values.dtype) if values.is_floating_point() else torch.iinfo(values.dtype)
+    identity = limits.min if largest else limits.max
+    if values.is_floating_point():
+        values = torch.where(values == values, values, identity)
+    return groups.fold(values, "amax" if largest else "amin", identity)
+
+
+def _first_position(hit: Tensor, groups: Groups) -> Tensor:
+    """Where `hit` is first true in each group; the length if nowhere.
+
+    Gaudi's `scatter_reduce` takes floats only, so positions travel as float32: whole where they
+    fit, else as two digits in base 2^24, the high one settled first.
+    """
+    length = hit.size(groups.dim)
+    position = align(torch.arange(length, device=hit.device), hit.dim(), groups.dim)
+
+    def least(digit: Tensor, among: Tensor, absent: int) -> Tensor:
+        return groups.fold(torch.where(among, digit.float(), absent), "amin", absent)
+
+    if length <= _EXACT:
+        return least(position, hit, length).long()
+    high = position // _EXACT
+    first_high = least(high, hit, _EXACT)
+    first_low = least(position % _EXACT, hit & (high == groups.spread(first_high)), _EXACT)
+    found = first_high < _EXACT
+    first = torch.where(found, first_high, 0).long() * _EXACT + first_low.long()
+    return torch.where(found, first, length)

@@ -1,0 +1,158 @@
+"""Where a sparse matrix has entries: NumPy arrays on the host, mirrored on a device as needed.
+
+Keys like `row * N + col` pass 2^31 on small graphs, and a Gaudi card may compute in 32 bits; nor
+does it sort stably. So no structure is ever worked out there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gdl_kit.ops._host.arrays import untraced
+
+_Result = TypeVar("_Result")
+
+# What torch_sparse calls its cache. `row`, `col` and `rowptr` are not counted.
+CACHED = ("rowcount", "colptr", "colcount", "csr2csc", "csc2csr")
+
+
+class Pattern:
+    """Checked positions, with `row` ascending. Never changed, so that matrices can share one."""
+
+    def __init__(
+        self, row: np.ndarray, col: np.ndarray, shape: tuple[int, int], device: torch.device
+    ) -> None:
+        self.row, self.col, self.shape, self.device = row, col, shape, device
+        self.nnz = len(col)
+        self.arrays = {"row": row, "col": col}
+        self.tensors: dict[str, Tensor] = {}
+        self._remembered: dict[Hashable, Any] = {}
+
+    def array(self, name: str) -> np.ndarray:
+        if name not in self.arrays:
+            self.arrays[name] = _RECIPES[name](self)
+        return self.arrays[name]
+
+    def tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            self._mirror(name)
+        return self.tensors[name]
+
+    @untraced
+    def _mirror(self, name: str) -> None:
+        self.tensors[name] = self.upload(self.array(name))
+
+    def upload(self, array: np.ndarray) -> Tensor:
+        # What is cached during an evaluation must still serve a later backward pass.
+        with torch.inference_mode(False):
+            return torch.from_numpy(array).to(self.device)
+
+    def remember(self, key: Hashable, work: Callable[[], _Result]) -> _Result:
+        """For structure that a layer asks for again in every step."""
+        if key not in self._remembered:
+            self._remembered[key] = work()
+        return self._remembered[key]
+
+    def like(
+        self, row: np.ndarray, col: np.ndarray, shape: tuple[int, int] | None = None
+    ) -> Pattern:
+        return Pattern(row, col, shape or self.shape, self.device)
+
+    def equals(self, other: Pattern) -> bool:
+        return self is other or (
+            self.shape == other.shape
+            and np.array_equal(self.row, other.row)
+            and np.array_equal(self.col, other.col)
+        )
+
+    def subset(self, entries: np.ndarray) -> Pattern:
+        return self.like(self.row[entries], self.col[entries])
+
+    def moved(self, device: torch.device, non_blocking: bool = False) -> Pattern:
+        moved = Pattern(self.row, self.col, self.shape, device)
+        moved.arrays.update(self.arrays)
+        with torch.inference_mode(False):
+            for name in ("row", "col"):
+                source = self.tensors.get(name) if self.device.type == "cpu" else None
+                if source is None:
+                    source = torch.from_numpy(self.arrays[name])
+                moved.tensors[name] = source.to(device, non_blocking=non_blocking)
+        return moved
+
+    def inherit(self, sources: Sequence[Pattern], names: Iterable[str]) -> Pattern:
+        """As in torch_sparse, a result has those of `names` ready that all its sources had."""
+        for name in names:
+            if all(name in source.arrays for source in sources):
+                self.array(name)
+        return self
+
+
+def spans(ptr: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ranges `ptr[i]:ptr[i + 1]` of `ids` end to end, and each element's place in `ids`."""
+    starts = ptr[ids]
+    counts = ptr[ids + 1] - starts
+    owner = np.repeat(np.arange(len(ids)), counts)
+    return np.arange(len(owner)) + (starts - pointers(counts)[:-1])[owner], owner
+
+
+def pointers(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts)])
+
+
+def rows_from(rowptr: np.ndarray) -> np.ndarray:
+    return np.repeat(np.arange(len(rowptr) - 1), np.diff(rowptr))
+
+
+def is_ordered(row: np.ndarray, col: np.ndarray) -> bool:
+    same_row = row[1:] == row[:-1]
+    return bool(np.all((row[1:] > row[:-1]) | (same_row & (col[1:] >= col[:-1]))))
+
+
+def order_by(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
+    """The stable order by `major`, then `minor`."""
+    if len(major) == 0:
+        return np.zeros(0, np.int64)
+    width, position_bits = int(minor.max()) + 1, len(major).bit_length()
+    key_bits = ((int(major.max()) + 1) * width).bit_length()
+    if key_bits > 63:
+        return np.lexsort((minor, major))
+    keys = major * width + minor
+    if key_bits + position_bits > 63:
+        return np.argsort(keys, kind="stable")
+    # Sorting plain numbers is several times faster than a stable argsort.
+    packed = keys << position_bits | np.arange(len(keys))
+    packed.sort()
+    return packed & ((1 << position_bits) - 1)
+
+
+def merge(row: np.ndarray, col: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct positions in order, and for each entry the number of its position."""
+    order = order_by(row, col)
+    row, col = row[order], col[order]
+    first = np.ones(len(row), bool)
+    first[1:] = (row[1:] != row[:-1]) | (col[1:] != col[:-1])
+    slot = np.empty_like(order)
+    slot[order] = np.cumsum(first) - 1
+    return row[first], col[first], slot
+
+
+def _inverse(permutation: np.ndarray) -> np.ndarray:
+    inverse = np.empty_like(permutation)
+    inverse[permutation] = np.arange(len(permutation))
+    return inverse
+
+
+_RECIPES: dict[str, Callable[[Pattern], np.ndarray]] = {
+    "rowcount": lambda p: np.diff(p.array("rowptr")),
+    "rowptr": lambda p: pointers(np.bincount(p.row, minlength=p.shape[0])),
+    "colcount": lambda p: np.bincount(p.col, minlength=p.shape[1]),
+    "colptr": lambda p: pointers(p.array("colcount")),
+    "csr2csc": lambda p: order_by(p.col, p.row),
+    "csc2csr": lambda p: _inverse(p.array("csr2csc")),
+    "csc_row": lambda p: p.row[p.array("csr2csc")],
+}

@@ -1,0 +1,34 @@
+"""The two ways in which values move. Both stay on a Gaudi card, forward and backward."""
+
+import numpy as np
+from torch import Tensor
+
+from gdl_kit.ops._scatter import reductions
+from gdl_kit.ops._scatter.groups import Groups, align, resized
+from gdl_kit.ops._scatter.safe_gather import gather
+from gdl_kit.ops._sparse.pattern import Pattern
+
+
+def take(values: Tensor, index: Tensor, dim: int = 0) -> Tensor:
+    """`index_select`, whose own backward pass ran on the host until Gaudi release 1.21."""
+    shape = resized(values, dim, index.size(0))
+    return gather(values, dim, align(index, values.dim(), dim).expand(shape))
+
+
+def pick(value: Tensor | None, entries: np.ndarray, pattern: Pattern) -> Tensor | None:
+    """The values, if there are any, of entries that were chosen on the host."""
+    return None if value is None else take(value, pattern.upload(entries))
+
+
+def groups_of(values: Tensor, index: Tensor, size: int, dim: int = 0) -> Groups:
+    return Groups(align(index, values.dim(), dim), dim, size)
+
+
+def fold(values: Tensor, index: Tensor, size: int, reduce: str, dim: int = 0) -> Tensor:
+    """As `scatter`, but a mean of integers rounds toward zero, as in `segment_csr`."""
+    groups = groups_of(values, index, size, dim)
+    if reduce == "mean":
+        return reductions.mean(values, groups, None, "trunc")
+    if reduce in ("min", "max"):
+        return reductions.extreme(values, groups, None, largest=reduce == "max")[0]
+    return reductions.total(values, groups, None)

@@ -1,0 +1,63 @@
+"""The kit's back end: a prepared `Graph`, which also runs on Gaudi."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from gdl_kit.perf._compiler.language.nodes import Node, same_shape
+from gdl_kit.perf._compiler.lowering.backend import Backend, constant_field, record
+from gdl_kit.perf._compiler.lowering.scope import Scope
+from gdl_kit.perf._compiler.lowering.writer import Code
+
+
+class Kit(Backend):
+    title = "gdl_kit"
+    weights_are_free = True
+    imports: ClassVar = {
+        f"{name}(": f"from gdl_kit.ops import {name}" for name in ("Graph", "dropout")
+    }
+    helpers: ClassVar = {}
+
+    def lower(self, node: Node, codes: dict[Node, Code], scope: Scope) -> Code:
+        code = super().lower(node, codes, scope)
+        if node.op == "dropout":
+            code.template = code.template.removeprefix("F.")
+        return code
+
+    def on_graph(self, node: Node, args: Sequence[Code], g: str, scope: Scope) -> Code:
+        graph, how = f"{g}.graph", f'"{node.detail}"'
+        if node.op == "aggregate" and len(args) == 2:
+            if node.args[1].op == "constant" and same_shape(node.args[1].shape, (1,)):
+                return Code(f"{g}.by_{node.args[1].detail}.aggregate({{0}}, {how})", args[:1])
+            x, weight = (arg.shape for arg in node.args)
+            if not any(same_shape(weight, shape) for shape in ((1,), (1, 1), (*x[:-1], 1))):
+                message = Code(f"{{1:2}} * {graph}.gather({{0}})", args, 2, fallback="message")
+                return Code(f"{graph}.scatter({{0}}, {how})", [message])
+            per_head = "{1:5}.squeeze(2)" if len(weight) == 2 else "{1}"
+            return Code(f"{graph}.aggregate({{0}}, {how}, {per_head})", args)
+        call = {
+            "src": "gather({0})",
+            "dst": 'gather({0}, "target")',
+            "softmax": "softmax({0})",
+            "reduce": f"scatter({{0}}, {how})",
+            "aggregate": f"aggregate({{0}}, {how})",
+        }[node.op]
+        return Code(f"{graph}.{call}", args)
+
+    def targets(self, g: str) -> str:
+        return f"{g}.graph.num_targets"
+
+    def prepared(self, constants: Sequence[tuple[str, str]], code: str) -> tuple[str, str]:
+        size = "size" if self.blocks else "num_nodes"
+        lines = [f"graph = Graph(edge_index, {size}).to(device)"]
+        fields, given = [("graph", "Graph")], ["graph"]
+        for index, (name, kind) in enumerate(constants):
+            if f".by_{name}.aggregate(" in code:
+                fields.append((f"by_{name}", f"Graph  # the same edges, weighted by {name}"))
+                given.append(f"graph.with_weights({{{index}:5}}[:, 0].to(device))")
+            if re.search(rf"\.{name}\b", code):
+                fields.append(constant_field(name, kind))
+                given.append(f"{{{index}:5}}.to(device)")
+        return record(fields, given, lines)

@@ -1,0 +1,1 @@
+"""The figures and widgets that show step profiles and results."""

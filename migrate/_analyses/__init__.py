@@ -1,0 +1,1 @@
+"""What the rules need to know about a program. Nothing here edits it."""
