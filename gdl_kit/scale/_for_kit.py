@@ -1,0 +1,8 @@
+"""What `scale` offers the rest of the kit, beyond its public names.
+
+Importing this module needs the extra `serve`.
+"""
+
+from gdl_kit.scale._http import create_app
+
+__all__ = ["create_app"]
