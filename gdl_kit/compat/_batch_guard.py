@@ -46,6 +46,6 @@ def _guard(module: ModuleType) -> None:
 
 
 def _checked_boundaries(batch: Any, size: int | None = None) -> Any:
-    from gdl_kit.ops._points.inputs import boundaries
+    from gdl_kit.ops._for_kit import batch_to_ptr
 
-    return boundaries(batch, size)
+    return batch_to_ptr(batch, size)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from gdl_kit.ops._host.arrays import untraced
+from gdl_kit.ops._for_kit import untraced
 
 _HOST = torch.device("cpu")
 _LAYOUTS = ("coo", "csr", "csc", "bsr", "bsc")

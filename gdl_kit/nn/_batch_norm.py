@@ -7,9 +7,7 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from gdl_kit.ops import _checks
-from gdl_kit.ops._graph.edges import full_precision
-from gdl_kit.ops._scatter.reductions import widen
+from gdl_kit.ops._for_kit import check_floating, check_tensor, full_precision, widen
 
 
 class BatchNorm1d(torch.nn.BatchNorm1d):
@@ -109,7 +107,7 @@ def _norms_of(model: torch.nn.Module) -> list[BatchNorm1d]:
 
 
 def _check_mask(mask: Tensor) -> None:
-    _checks.check_tensor("mask", mask)
+    check_tensor("mask", mask)
     if mask.dtype != torch.bool or mask.dim() != 1:
         raise TypeError(
             f"expected a one-dimensional mask of type torch.bool, "
@@ -136,7 +134,7 @@ def _normalize(norm: BatchNorm1d, x: Tensor, mask: Tensor | None, allow_single: 
             f"expected input of shape [N, {norm.num_features}] or [N, {norm.num_features}, L], "
             f"got {list(x.shape)}"
         )
-    _checks.check_floating("BatchNorm", x)
+    check_floating("BatchNorm", x)
     if mask is not None:
         _check_mask(mask)
     mask = _mask_for(x, norm._masks if mask is None else (mask,))

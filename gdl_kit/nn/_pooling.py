@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from gdl_kit import ops
-from gdl_kit.ops import _checks
+from gdl_kit.ops._for_kit import as_dim, check_tensor
 
 
 def global_add_pool(x: Tensor, batch: Tensor | None, size: int | None = None) -> Tensor:
@@ -32,14 +32,14 @@ def global_max_pool(x: Tensor, batch: Tensor | None, size: int | None = None) ->
 
 
 def _pool(x: Tensor, batch: Tensor | None, size: int | None, reduce: str) -> Tensor:
-    _checks.check_tensor("x", x)
-    dim = _checks.as_dim(-1 if x.dim() == 1 else -2, x)
+    check_tensor("x", x)
+    dim = as_dim(-1 if x.dim() == 1 else -2, x)
     if batch is None:
         keep = x.dim() <= 2
         if reduce == "max":
             return x.max(dim, keep)[0]
         return x.sum(dim, keep) if reduce == "sum" else x.mean(dim, keep)
-    _checks.check_tensor("batch", batch)
+    check_tensor("batch", batch)
     if batch.dim() != 1 or len(batch) != x.size(dim):
         raise ValueError(
             f"expected batch of shape [{x.size(dim)}], one graph for each node of x "

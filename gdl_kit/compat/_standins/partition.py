@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from gdl_kit.ops._sampling import metis
+from gdl_kit.ops import metis
 
 
 def partition(

@@ -4,13 +4,12 @@ from typing import Any
 
 from torch import Tensor
 
-from gdl_kit.ops import _points
-from gdl_kit.ops._host.arrays import untraced
-from gdl_kit.ops._points.inputs import expand_ptr
+from gdl_kit import ops
+from gdl_kit.ops._for_kit import ptr_to_batch, untraced
 
 
 def _batch(name: str, ptr: Tensor | None, points: Tensor) -> Tensor | None:
-    return None if ptr is None else expand_ptr(name, ptr, len(points))
+    return None if ptr is None else ptr_to_batch(name, ptr, len(points))
 
 
 @untraced
@@ -23,7 +22,7 @@ def knn(
     cosine: bool = False,
     num_workers: int = 1,
 ) -> Tensor:
-    return _points.knn(x, y, k, _batch("ptr_x", ptr_x, x), _batch("ptr_y", ptr_y, y), cosine)
+    return ops.knn(x, y, k, _batch("ptr_x", ptr_x, x), _batch("ptr_y", ptr_y, y), cosine)
 
 
 def knn_operator(
@@ -50,7 +49,7 @@ def radius(
     ignore_same_index: bool = False,
 ) -> Tensor:
     batches = _batch("ptr_x", ptr_x, x), _batch("ptr_y", ptr_y, y)
-    return _points.radius(x, y, r, *batches, max_num_neighbors, ignore_same_index=ignore_same_index)
+    return ops.radius(x, y, r, *batches, max_num_neighbors, ignore_same_index=ignore_same_index)
 
 
 def radius_operator(
@@ -70,34 +69,43 @@ def radius_operator(
 def nearest(
     x: Tensor, y: Tensor, ptr_x: Tensor | None = None, ptr_y: Tensor | None = None
 ) -> Tensor:
-    return _points.nearest(x, y, _batch("ptr_x", ptr_x, x), _batch("ptr_y", ptr_y, y))
+    return ops.nearest(x, y, _batch("ptr_x", ptr_x, x), _batch("ptr_y", ptr_y, y))
 
 
 def fps(src: Tensor, ptr: Tensor, ratio: float = 0.5, random_start: bool = True) -> Tensor:
-    return _points.fps(src, None, ratio, random_start, ptr=ptr)
+    return ops.fps(src, None, ratio, random_start, ptr=ptr)
 
 
 @untraced
 def graclus_cluster(rowptr: Tensor, col: Tensor, weight: Tensor | None = None) -> Tensor:
-    row = expand_ptr("rowptr", rowptr, len(col))
-    return _points.graclus_cluster(row, col, weight, len(rowptr) - 1).to(col.device)
+    row = ptr_to_batch("rowptr", rowptr, len(col))
+    return ops.graclus_cluster(row, col, weight, len(rowptr) - 1).to(col.device)
 
 
 def _named(*names: str) -> dict[str, Any]:
-    return {name: getattr(_points, name) for name in names}
+    return {name: getattr(ops, name) for name in names}
 
 
 _PYG_LIB = {
     "fps": fps,
     "graclus_cluster": graclus_cluster,
-    "grid_cluster": _points.grid_cluster,
+    "grid_cluster": ops.grid_cluster,
     "knn": knn,
     "nearest": nearest,
     "radius": radius,
 }
 
 EXPORTS = {
-    "torch_cluster": _named(*_points.__all__),
+    "torch_cluster": _named(
+        "fps",
+        "graclus_cluster",
+        "grid_cluster",
+        "knn",
+        "knn_graph",
+        "nearest",
+        "radius",
+        "radius_graph",
+    ),
     "torch_cluster.fps": _named("fps"),
     "torch_cluster.graclus": _named("graclus_cluster"),
     "torch_cluster.grid": _named("grid_cluster"),

@@ -8,8 +8,9 @@ from typing import Any
 
 from torch import Tensor
 
-from gdl_kit.ops._sampling import hetero_neighbor_sample, neighbor_sample, subgraphs
-from gdl_kit.ops._sampling.neighbors import EdgeType
+from gdl_kit.ops import _for_kit, hetero_neighbor_sample, neighbor_sample
+
+EdgeType = tuple[str, str, str]
 
 
 def pyg_hetero_neighbor_sample(
@@ -101,7 +102,7 @@ def hgt_sample(
     num_hops: int,
 ) -> tuple[Any, ...]:
     edge_types = [name.split("__") for name in colptr_dict]
-    nodes, rows, cols, ids = subgraphs.hgt_sample(
+    nodes, rows, cols, ids = _for_kit.hgt_sample(
         _by_tuple(colptr_dict, edge_types),
         _by_tuple(row_dict, edge_types),
         input_node_dict,
@@ -126,17 +127,17 @@ EXPORTS = {
     "pyg_lib.sampler": {
         "neighbor_sample": neighbor_sample,
         "hetero_neighbor_sample": hetero_neighbor_sample,
-        "subgraph": subgraphs.subgraph,
+        "subgraph": _for_kit.subgraph,
     },
     "torch.ops.pyg": {
         "neighbor_sample": neighbor_sample,
         "hetero_neighbor_sample": pyg_hetero_neighbor_sample,
-        "subgraph": subgraphs.subgraph,
+        "subgraph": _for_kit.subgraph,
     },
     "torch.ops.torch_sparse": {
         "neighbor_sample": sparse_neighbor_sample,
         "hetero_neighbor_sample": sparse_hetero_neighbor_sample,
         "hgt_sample": hgt_sample,
-        "ego_k_hop_sample_adj": subgraphs.ego_sample,
+        "ego_k_hop_sample_adj": _for_kit.ego_sample,
     },
 }

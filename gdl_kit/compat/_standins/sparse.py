@@ -8,20 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops import _checks
-from gdl_kit.ops._sparse import (
-    SparseStorage,
-    SparseTensor,
-    arguments,
-    arithmetic,
-    diagonal,
-    functional,
-    pattern,
-    product,
-    rearrange,
-    reductions,
-    sample,
-    select,
+from gdl_kit import ops
+from gdl_kit.ops import SparseStorage, SparseTensor
+from gdl_kit.ops._for_kit import (
+    get_layout,
+    ind2ptr,
+    ptr2ind,
+    spadd,
+    sparse_cat,
+    sparse_reduction,
+    spmm_extreme,
 )
 
 
@@ -54,29 +50,15 @@ def spmm_mean(src: SparseTensor, other: Tensor) -> Tensor:
 
 
 def spmm_min(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    return product.spmm_extreme(src, other, largest=False)
+    return spmm_extreme(src, other, largest=False)
 
 
 def spmm_max(src: SparseTensor, other: Tensor) -> tuple[Tensor, Tensor]:
-    return product.spmm_extreme(src, other, largest=True)
+    return spmm_extreme(src, other, largest=True)
 
 
 def spspmm_sum(src: SparseTensor, other: SparseTensor) -> SparseTensor:
     return src.spspmm(other)
-
-
-@pattern.untraced
-def ind2ptr(ind: Tensor, M: int) -> Tensor:
-    rows = arguments.read_ids("ind", ind, _checks.as_size("M", M))
-    if np.any(rows[1:] < rows[:-1]):
-        raise ValueError("expected ind to be sorted")
-    return torch.from_numpy(pattern.pointers(np.bincount(rows, minlength=M))).to(ind.device)
-
-
-@pattern.untraced
-def ptr2ind(ptr: Tensor, E: int) -> Tensor:
-    rows = pattern.rows_from(arguments.read_pointers("ptr", ptr, E))
-    return torch.from_numpy(rows).to(ptr.device)
 
 
 def _csr(rowptr: Tensor, col: Tensor, value: Tensor | None) -> SparseTensor:
@@ -138,43 +120,44 @@ def _allow_files_of_torch_sparse() -> None:
 
 
 _HERE = sys.modules[__name__]
-# By submodule: the names that torch_sparse also has at its top.
+# For each submodule, the names that torch_sparse also has at its top level. Most are methods of
+# SparseTensor, called with the matrix as their first argument.
 _PUBLIC = {
-    "add": _from(arithmetic, "add add_ add_nnz add_nnz_"),
-    "bandwidth": _from(sample, "reverse_cuthill_mckee"),
-    "cat": _from(rearrange, "cat"),
-    "coalesce": _from(functional, "coalesce"),
+    "add": _from(SparseTensor, "add add_ add_nnz add_nnz_"),
+    "bandwidth": _from(SparseTensor, "reverse_cuthill_mckee"),
+    "cat": {"cat": sparse_cat},
+    "coalesce": _from(ops, "coalesce"),
     "convert": _from(_HERE, "to_torch_sparse from_torch_sparse to_scipy from_scipy"),
-    "diag": _from(diagonal, "remove_diag set_diag fill_diag get_diag"),
-    "eye": _from(functional, "eye"),
-    "index_select": _from(select, "index_select index_select_nnz"),
-    "masked_select": _from(select, "masked_select masked_select_nnz"),
-    "matmul": _from(product, "matmul"),
-    "metis": _from(sample, "partition"),
-    "mul": _from(arithmetic, "mul mul_ mul_nnz mul_nnz_"),
-    "narrow": _from(select, "narrow __narrow_diag__"),
-    "permute": _from(select, "permute"),
-    "reduce": _from(reductions, "sum mean min max"),
-    "rw": _from(sample, "random_walk"),
-    "saint": _from(sample, "saint_subgraph"),
-    "sample": _from(sample, "sample sample_adj"),
-    "select": _from(select, "select"),
-    "spadd": _from(functional, "spadd"),
-    "spmm": _from(functional, "spmm"),
-    "spspmm": _from(functional, "spspmm"),
+    "diag": _from(SparseTensor, "remove_diag set_diag fill_diag get_diag"),
+    "eye": _from(ops, "eye"),
+    "index_select": _from(SparseTensor, "index_select index_select_nnz"),
+    "masked_select": _from(SparseTensor, "masked_select masked_select_nnz"),
+    "matmul": _from(SparseTensor, "matmul"),
+    "metis": _from(SparseTensor, "partition"),
+    "mul": _from(SparseTensor, "mul mul_ mul_nnz mul_nnz_"),
+    "narrow": _from(SparseTensor, "narrow __narrow_diag__"),
+    "permute": _from(SparseTensor, "permute"),
+    "reduce": _from(SparseTensor, "sum mean min max"),
+    "rw": _from(SparseTensor, "random_walk"),
+    "saint": _from(SparseTensor, "saint_subgraph"),
+    "sample": _from(SparseTensor, "sample sample_adj"),
+    "select": _from(SparseTensor, "select"),
+    "spadd": {"spadd": spadd},
+    "spmm": _from(ops, "spmm"),
+    "spspmm": _from(ops, "spspmm"),
     "storage": {"SparseStorage": SparseStorage},
     "tensor": {"SparseTensor": SparseTensor},
-    "transpose": _from(rearrange, "t") | _from(functional, "transpose"),
+    "transpose": _from(SparseTensor, "t") | _from(ops, "transpose"),
 }
 _SUBMODULE_ONLY = {
     "matmul": {
-        **_from(product, "spmm spspmm"),
+        **_from(SparseTensor, "spmm spspmm"),
         **_from(_HERE, "spmm_sum spmm_mean spmm_min spmm_max spspmm_sum"),
         "spmm_add": spmm_sum,
         "spspmm_add": spspmm_sum,
     },
-    "reduce": _from(reductions, "reduction"),
-    "storage": _from(arguments, "get_layout"),
+    "reduce": {"reduction": sparse_reduction},
+    "storage": {"get_layout": get_layout},
 }
 
 EXPORTS = {

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from gdl_kit.ops._sampling import random_walk, walk_csr
+from gdl_kit.ops import random_walk
+from gdl_kit.ops._for_kit import walk_csr
 
 
 def pyg_random_walk(

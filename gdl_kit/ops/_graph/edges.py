@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import to_array
-from gdl_kit.ops._host.sorted_rows import Rows, is_ordinary
+from gdl_kit.ops._host.sorted_rows import Rows, is_not_traced
 from gdl_kit.ops._scatter.groups import Groups, align
 
 SOURCE, TARGET = 0, 1
@@ -46,7 +46,7 @@ class Edges:
 
     def check_values(self) -> None:
         """On the host this is free. Elsewhere it would stall the device, and is left to torch."""
-        if is_ordinary(self.index) and self.index.is_cpu and self.index.numel():
+        if is_not_traced(self.index) and self.index.is_cpu and self.index.numel():
             highest = to_array(self.index).view(np.uint64).max(axis=1)  # a negative id is huge
             for end, name in enumerate(("a source in edge_index", "a target in edge_index")):
                 if highest[end] >= self.sizes[end]:
@@ -81,7 +81,7 @@ class Edges:
 
     def keep_weights(self, role: str, weight: Tensor) -> Tensor:
         """Note weights that will come again unchanged, so that it pays to sort them."""
-        if is_ordinary(weight) and not weight.requires_grad and not weight.is_inference():
+        if is_not_traced(weight) and not weight.requires_grad and not weight.is_inference():
             self._kept[role] = weight, weight._version, {}
         return weight
 

@@ -19,7 +19,7 @@ from gdl_kit.ops._graph.products import (
     neighbour_mean,
     neighbour_sum,
 )
-from gdl_kit.ops._host.sorted_rows import is_ordinary
+from gdl_kit.ops._host.sorted_rows import is_not_traced
 from gdl_kit.ops._scatter import composite, reductions
 
 
@@ -196,7 +196,7 @@ class Graph:
             quick = infer_on_block(x, self._edges, mean=reduce == "mean")
             if quick is not None:
                 return quick
-        if edge_weight is None and weight is not None and is_ordinary(x):
+        if edge_weight is None and weight is not None and is_not_traced(x):
             self._uses += 1
             if self._uses == 2:  # a graph that is kept: from now on, read its weights in order
                 self._edges.keep_weights("own", weight)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from gdl_kit.ops._graph.edges import SOURCE, TARGET, Edges, remember
 from gdl_kit.ops._host.arrays import to_array
-from gdl_kit.ops._host.sorted_rows import allocate, is_ordinary, suits_host
+from gdl_kit.ops._host.sorted_rows import allocate, is_not_traced, suits_host
 from gdl_kit.ops._scatter import reductions
 from gdl_kit.ops._scatter.safe_gather import gather
 
@@ -25,7 +25,7 @@ BLOCK_ELEMENTS = 2**23
 
 def neighbour_sum(x: Tensor, weight: Tensor | None, edges: Edges, end: int = TARGET) -> Tensor:
     # On Gaudi, plain operators on whole tensors: its compiler sees them, and shapes stay fixed.
-    if x.device.type != "hpu" and is_ordinary(x, weight):
+    if x.device.type != "hpu" and is_not_traced(x, weight):
         return _Sum.apply(x, weight, edges, end)
     return edges.trim(edges.groups(end, 3).add(_messages(x, weight, edges, 1 - end)), end)
 
@@ -112,7 +112,7 @@ class _Sum(torch.autograd.Function):
 
 
 def _edge_dot(own: Tensor, x: Tensor, edges: Edges, end: int) -> Tensor:
-    if is_ordinary(own, x):
+    if is_not_traced(own, x):
         return _Dot.apply(own, x, edges, end)
     return (edges.spread(own, end) * edges.spread(x, 1 - end)).sum(2)
 
@@ -145,7 +145,7 @@ class _Dot(torch.autograd.Function):
 
 
 def _winners(x: Tensor, weight: Tensor | None, edges: Edges, largest: bool) -> Tensor:
-    if not (_on_host(x, edges) and is_ordinary(weight) and x.size(1) == 1):
+    if not (_on_host(x, edges) and is_not_traced(weight) and x.size(1) == 1):
         messages = _messages(x, weight, edges, SOURCE)
         _, position = reductions.extreme(messages, edges.groups(TARGET, 3), None, largest)
         return edges.trim(position, TARGET)
@@ -164,7 +164,7 @@ def _messages(x: Tensor, weight: Tensor | None, edges: Edges, origin: int) -> Te
 
 
 def _on_host(x: Tensor, edges: Edges) -> bool:
-    return is_ordinary(x) and suits_host(x, edges.index.size(1) * x.size(1) * x.size(2))
+    return is_not_traced(x) and suits_host(x, edges.index.size(1) * x.size(1) * x.size(2))
 
 
 def _chunks(x: Tensor, edges: Edges) -> Iterator[slice]:

@@ -1,6 +1,7 @@
 """Edges sorted by group, and when and how the host kernels run over them."""
 
 import ctypes
+import importlib
 import mmap
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +22,7 @@ _ELEMENTS_PER_THREAD = 2**19
 _madvise = ctypes.CDLL(None).madvise if hasattr(mmap, "MADV_HUGEPAGE") else None
 
 
-def is_ordinary(*tensors: Tensor | None) -> bool:
+def is_not_traced(*tensors: Tensor | None) -> bool:
     """Whether nothing compiles, traces or transforms these: all that needs torch's operators."""
     if torch.compiler.is_compiling():
         return False
@@ -36,11 +37,33 @@ def is_ordinary(*tensors: Tensor | None) -> bool:
 
 def suits_host(values: Tensor, elements: int) -> bool:
     return (
-        is_ordinary(values)
+        is_not_traced(values)
         and values.is_cpu
         and values.dtype in (torch.float32, torch.float64)
         and elements >= max(MIN_ELEMENTS, 1)
     )
+
+
+def load_row_kernels() -> None:
+    """Imports numba and the kernels now, rather than at their first use. It runs nothing."""
+    importlib.import_module("gdl_kit.ops._host.kernels.rows")
+
+
+def take_rows_on_host(table: Tensor, rows: np.ndarray) -> Tensor | None:
+    """`table[rows]`, by a kernel that prefetches each row.
+
+    Returns None if the kernel does not suit `table` or a row is out of range. The caller then uses
+    `index_select`.
+    """
+    if table.dim() != 2 or not table.is_contiguous() or table.requires_grad:
+        return None
+    if not suits_host(table, elements=2**62):  # this kernel pays at any size
+        return None
+    from gdl_kit.ops._host.kernels.blocks import copy_rows
+
+    values = to_array(table)
+    out = np.empty((len(rows), values.shape[1]), values.dtype)
+    return torch.from_numpy(out) if copy_rows(values, rows, out) else None
 
 
 def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:

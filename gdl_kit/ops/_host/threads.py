@@ -67,8 +67,11 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="gdl-kit")
 
 
-def forked_before_any_work() -> None:
-    """For a child whose parent never ran an operator: OpenMP is as good as new, so borrow it."""
+def allow_openmp_after_fork() -> None:
+    """Call this in a forked child only if its parent never ran an operator.
+
+    OpenMP has then started no threads, so the child's kernels can use it safely.
+    """
     global _forked
     _forked = False
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from gdl_kit.ops._host.arrays import draw_seed, to_array, to_tensor, untraced
 from gdl_kit.ops._host.threads import in_parallel
 from gdl_kit.ops._points.forest import Forest
-from gdl_kit.ops._points.inputs import as_batch, as_numbers, as_points, expand_ptr
+from gdl_kit.ops._points.inputs import as_batch, as_numbers, as_points, ptr_to_batch
 
 
 @untraced
@@ -47,7 +47,7 @@ def fps(
 
     points = as_points("src", src, flatten=True)
     if ptr is not None:
-        batch, batch_size = expand_ptr("ptr", ptr, len(points)), len(ptr) - 1
+        batch, batch_size = ptr_to_batch("ptr", ptr, len(points)), len(ptr) - 1
     clouds = as_batch("batch", batch, len(points), batch_size)
     ratios = _as_ratios(0.5 if ratio is None else ratio)
     if not len(points):

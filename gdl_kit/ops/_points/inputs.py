@@ -79,7 +79,7 @@ def as_batch(
     return ids
 
 
-def expand_ptr(name: str, ptr: Tensor | Sequence[int], count: int) -> Tensor:
+def ptr_to_batch(name: str, ptr: Tensor | Sequence[int], count: int) -> Tensor:
     """The sorted index, on the host, that the boundaries `ptr` stand for."""
     bounds = as_ids(name, torch.as_tensor(ptr))
     _check_sorted(name, bounds)
@@ -90,7 +90,7 @@ def expand_ptr(name: str, ptr: Tensor | Sequence[int], count: int) -> Tensor:
 
 
 @untraced
-def boundaries(batch: Tensor, size: int | None) -> Tensor:
+def batch_to_ptr(batch: Tensor, size: int | None) -> Tensor:
     """Where each cloud of a batch vector starts, and where the last one ends."""
     ids = as_ids("batch", batch)
     _check_sorted("batch", ids)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gdl_kit.ops import _checks
+from gdl_kit.ops._scatter import scatter
 
 # The most elements in one intermediate result. A card, or a compiled graph, wants few large steps.
 _HOST_CHUNK, _CARD_CHUNK = 1 << 21, 1 << 26
@@ -73,6 +74,34 @@ def spline_weighting(x: Tensor, weight: Tensor, basis: Tensor, weight_index: Ten
     except (RuntimeError, IndexError):
         _checks.check_index_values("weight_index", weight_index, weight.size(0))
         raise
+
+
+def spline_conv(
+    x: Tensor,
+    edge_index: Tensor,
+    pseudo: Tensor,
+    weight: Tensor,
+    kernel_size: Tensor,
+    is_open_spline: Tensor,
+    degree: int = 1,
+    norm: bool = True,
+    root_weight: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """A whole layer. Messages run from `edge_index[1]` to `edge_index[0]`; `norm` averages them."""
+    x, pseudo = (values[:, None] if values.dim() == 1 else values for values in (x, pseudo))
+    targets, sources = edge_index
+    try:
+        neighbors = x.gather(0, sources[:, None].expand(-1, x.size(1)))
+    except (RuntimeError, IndexError):
+        _checks.check_index_values("edge_index", edge_index, x.size(0))
+        raise
+    basis = spline_basis(pseudo, kernel_size, is_open_spline, degree)
+    messages = spline_weighting(neighbors, weight, *basis)
+    out = scatter(messages, targets, 0, dim_size=x.size(0), reduce="mean" if norm else "sum")
+    if root_weight is not None:
+        out = out + x @ root_weight
+    return out if bias is None else out + bias
 
 
 def _pieces(t: Tensor, degree: int) -> list[Tensor]:

@@ -44,7 +44,7 @@ class Groups:
             and (width >= sorted_rows.MIN_WIDTH or (self.prepared and width > 1))
             and self.index.numel() == length
             and values.shape[: self.dim].numel() == 1
-            and sorted_rows.is_ordinary(self.index)
+            and sorted_rows.is_not_traced(self.index)
         )
 
     def rows(self) -> sorted_rows.Rows:

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from gdl_kit.ops import _checks
+from gdl_kit.ops._host.arrays import untraced
 from gdl_kit.ops._sparse import arguments
+from gdl_kit.ops._sparse.pattern import pointers, rows_from
 from gdl_kit.ops._sparse.tensor import SparseTensor
 
 Entries = tuple[Tensor, Tensor | None]
@@ -77,6 +80,22 @@ def eye(m: int, dtype: torch.dtype | None = None, device: Any = None) -> tuple[T
     """`index` and `value` of the `m` x `m` identity."""
     steps = torch.arange(_checks.as_size("m", m), device=device)
     return torch.stack([steps, steps]), torch.ones(len(steps), dtype=dtype, device=device)
+
+
+@untraced
+def ind2ptr(ind: Tensor, M: int) -> Tensor:
+    """The row pointers of a matrix with `M` rows, from the sorted row of each entry."""
+    rows = arguments.read_ids("ind", ind, _checks.as_size("M", M))
+    if np.any(rows[1:] < rows[:-1]):
+        raise ValueError("expected ind to be sorted")
+    return torch.from_numpy(pointers(np.bincount(rows, minlength=M))).to(ind.device)
+
+
+@untraced
+def ptr2ind(ptr: Tensor, E: int) -> Tensor:
+    """The row of each of `E` entries, from the row pointers."""
+    rows = rows_from(arguments.read_pointers("ptr", ptr, E))
+    return torch.from_numpy(rows).to(ptr.device)
 
 
 def _matrix(index: Tensor, value: Tensor | None, m: int, n: int) -> SparseTensor:
