@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torch._subclasses import FakeTensor
+from torch import _subclasses
 from torch.utils import _python_dispatch, _pytree
 
 _C: Any = torch._C
@@ -39,13 +39,9 @@ running_node = _C._current_autograd_node
 running_backward_pass = _C._current_graph_task_id  # -1 outside a backward pass
 
 # Compilers
+FakeTensor = _subclasses.FakeTensor
 SCRIPT_CALLABLES = (_C.ScriptFunction, _C.ScriptMethod)
 hide_from_dynamo = torch._disable_dynamo  # unlike torch.compiler.disable, it does not load Dynamo
-
-
-def is_fake(kind: type) -> bool:
-    """Whether this is the class of the tensors with which a compiler traces."""
-    return kind is FakeTensor
 
 
 def load_dynamo() -> SimpleNamespace:

@@ -1,11 +1,10 @@
 """`gdl-kit doctor`: checks an installation, and gathers evidence from the device."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import Any
 
-__all__ = ["add_command"]
+from gdl_kit.cli._arguments import seconds
 
 
 def add_command(commands: Any) -> None:
@@ -18,7 +17,7 @@ def add_command(commands: Any) -> None:
     )
     doctor.add_argument(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         default=300,
         metavar="SECONDS",
         help="give up on any one import, comparison or program after this long (default: 300)",
@@ -27,7 +26,7 @@ def add_command(commands: Any) -> None:
     group.add_argument(
         "--self-test",
         action="store_true",
-        help="also compare every op and layer with the CPU, try the known Gaudi failures F1-F7, "
+        help="also compare every op and layer with the CPU, try the known Gaudi failures, "
         "and write the results to a file; nothing is sent anywhere",
     )
     group.add_argument(
@@ -50,16 +49,6 @@ def add_command(commands: Any) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from gdl_kit.gaudi._doctor.command import run
+    from gdl_kit.gaudi._for_kit import run_doctor
 
-    return run(options)
-
-
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text)
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise argparse.ArgumentTypeError(f"expected a positive number of seconds, got {text!r}")
-    return seconds
+    return run_doctor(options)

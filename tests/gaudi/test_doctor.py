@@ -108,11 +108,11 @@ def test_a_sound_gaudi_machine(install):
         ("torch.py", None, "torch", "not installed"),
         ("torch.py", "raise OSError('libmkl.so is missing')", "torch", "libmkl.so is missing"),
         ("torch.py", "raise SystemExit(0)", "torch", "SystemExit"),
-        ("torch.py", CRASH, "torch", "crashed (SIGKILL); its output:\nlast words"),
+        ("torch.py", CRASH, "torch", "killed by SIGKILL, as when memory runs out; its output:\nlast words"),
         ("torch_geometric.py", None, "PyG", "not installed"),
         ("torch_geometric.py", "__version__ = '2.5.3'", "PyG", "needs 2.6 or later"),
         (CORE, "raise OSError('libSynapse.so')", "bridge", "libSynapse.so"),
-        (CORE, CRASH, "bridge", "crashed"),
+        (CORE, CRASH, "bridge", "killed by SIGKILL"),
         ("habana_frameworks/torch/required_version.txt", "2.4.0", "bridge", "built for torch 2.4"),
         *(
             (f"{name}.py", "raise OSError('undefined symbol')", name, "symbol")

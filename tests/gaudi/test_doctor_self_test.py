@@ -120,7 +120,7 @@ def test_sabotaged_ops_are_caught_and_a_crash_loses_nothing(quick, tmp_path, mon
     assert [row["status"] for row in rows] == ["differs"] * 4 + ["error"] + ["agrees"] * 5
     assert rows[0]["value_error"] == pytest.approx(0.1, rel=1e-3)
     assert (rows[2]["value_error"], rows[2]["gradient_error"]) == (0, pytest.approx(0.5))
-    assert "exit status 9" in rows[4]["error"]
+    assert "exited with status 9" in rows[4]["error"]
 
 
 def test_on_a_cpu_it_says_so_and_keeps_the_earlier_file(quick, capsys):

@@ -4,15 +4,12 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
-from unittest.mock import patch
 
 import torch
-import torch._dynamo
-from torch._dynamo.guards import CheckFunctionManager
-from torch._dynamo.output_graph import OutputGraph
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.utils._pytree import tree_leaves
 
+from gdl_kit._internal import torch_private
+from gdl_kit._internal.patching import replaced
 from gdl_kit.gaudi._audit.graphs import Graph, watched
 from gdl_kit.gaudi._audit.judge import Judge
 from gdl_kit.gaudi._audit.rules import COPY_TO_HOST, Verdict
@@ -22,6 +19,7 @@ Judges = Callable[[], list[Judge]]
 
 _PRINTED = Verdict("host-sync", "a tensor is printed", "read")
 
+_dynamo = torch_private.load_dynamo()
 _graphs_at_last_exit = 0
 
 
@@ -30,11 +28,11 @@ def install(judges: Judges, has_card: bool) -> ExitStack:
     with ExitStack() as hooks:
         hooks.enter_context(_read_graphs(judges))
         hooks.enter_context(_count_steps(judges))
-        if not hasattr(torch._C._dynamo.guards, "set_is_in_mode_without_ignore_compile_internals"):
+        if not _dynamo.guards_know_of_modes:
             hooks.enter_context(_build_guards_under_a_mode(judges))
         hooks.enter_context(_notice_printing(judges))
-        hooks.enter_context(_notice_torchscript(torch._C.ScriptFunction, judges))
-        hooks.enter_context(_notice_torchscript(torch._C.ScriptMethod, judges))
+        for kind in torch_private.SCRIPT_CALLABLES:
+            hooks.enter_context(_notice_torchscript(kind, judges))
         if not has_card:
             hooks.enter_context(_notice_reads("cpu", judges))
             hooks.enter_context(_notice_reads("tolist", judges))
@@ -44,7 +42,7 @@ def install(judges: Judges, has_card: bool) -> ExitStack:
 @contextmanager
 def _read_graphs(judges: Judges) -> Iterator[None]:
     global _graphs_at_last_exit
-    original = OutputGraph.call_user_compiler
+    original = _dynamo.OutputGraph.call_user_compiler
 
     def call_user_compiler(output: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
         graph = Graph(module, output.root_tx.f_code, _backend_name(output.compiler_fn))
@@ -53,9 +51,9 @@ def _read_graphs(judges: Judges) -> Iterator[None]:
         return watched(original(output, module, *args, **kwargs), graph, judges)
 
     if _graphs_compiled() != _graphs_at_last_exit:
-        torch._dynamo.reset_code_caches()
+        _dynamo.reset_code_caches()
     try:
-        with patch.object(OutputGraph, "call_user_compiler", call_user_compiler):
+        with replaced(_dynamo.OutputGraph, "call_user_compiler", call_user_compiler):
             yield
     finally:
         _graphs_at_last_exit = _graphs_compiled()
@@ -64,17 +62,17 @@ def _read_graphs(judges: Judges) -> Iterator[None]:
 def _build_guards_under_a_mode(judges: Judges) -> Any:
     """Older Dynamo guards on whether a mode is active, yet compiles with none: no guard would
     hold, and every call would compile again."""
-    original = CheckFunctionManager.__init__
+    original = _dynamo.CheckFunctionManager.__init__
 
     def build(*args: Any, **kwargs: Any) -> None:
         with TransparentMode() if judges() else nullcontext():
             original(*args, **kwargs)
 
-    return patch.object(CheckFunctionManager, "__init__", build)
+    return replaced(_dynamo.CheckFunctionManager, "__init__", build)
 
 
 def _graphs_compiled() -> int:
-    return torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    return _dynamo.counters["stats"]["unique_graphs"]
 
 
 def _backend_name(compiler: Any) -> str:
@@ -95,14 +93,15 @@ def _notice_torchscript(kind: type, judges: Judges) -> Any:
 
     @torch.compiler.disable
     def call(script: Any, *args: Any, **kwargs: Any) -> Any:
-        tensors = [one for one in tree_leaves((args, kwargs)) if isinstance(one, torch.Tensor)]
+        leaves = torch_private.tree_leaves((args, kwargs))
+        tensors = [one for one in leaves if isinstance(one, torch.Tensor)]
         for judge in judges():
             if not judge.has_card() or any(tensor.device.type == "hpu" for tensor in tensors):
                 verdict = Verdict("torchscript", f"the TorchScript function {script.name} is run")
                 judge.found(verdict, judge.locator.caller())
         return original(script, *args, **kwargs)
 
-    return patch.object(kind, "__call__", call)
+    return replaced(kind, "__call__", call)
 
 
 def _notice_printing(judges: Judges) -> Any:
@@ -117,7 +116,7 @@ def _notice_printing(judges: Judges) -> Any:
                     judge.found(_PRINTED, judge.locator.caller())
         return original(tensor, **options)
 
-    return patch.object(torch.Tensor, "__repr__", show)
+    return replaced(torch.Tensor, "__repr__", show)
 
 
 def _notice_reads(method: str, judges: Judges) -> Any:
@@ -132,4 +131,4 @@ def _notice_reads(method: str, judges: Judges) -> Any:
                     judge.found(COPY_TO_HOST, judge.locator.caller())
         return original(tensor, *args, **kwargs)
 
-    return patch.object(torch.Tensor, method, read)
+    return replaced(torch.Tensor, method, read)

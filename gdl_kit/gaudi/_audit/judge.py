@@ -153,7 +153,8 @@ class Judge:
         self.report._record_error(error, site.location)
 
     def in_backward(self, on_card: bool, new_pass: bool) -> None:
-        self._backward_passes += new_pass
+        if new_pass:
+            self._backward_passes += 1
         if on_card:
             self._trains_on_card()
         elif new_pass and self.has_card() and not (self.report.hpu_ops or self._stepped_on_host):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn import Module
 
+from gdl_kit._internal.torch_private import next_node_number, running_node
 from gdl_kit.gaudi._audit.sources import (
     NOWHERE,
     Owner,
@@ -23,9 +24,6 @@ _NODES_KEPT = 50_000  # and as many again from the generation before
 _WORTH_NAMING = frozenset(
     {Owner.LIBRARY, Owner.LOADER, Owner.KIT, Owner.KIT_REDUCTION, Owner.KIT_TRIP}
 )
-
-_next_sequence_number = torch._C._autograd._get_sequence_nr
-running_node = torch._C._current_autograd_node  # type: ignore[attr-defined]
 
 
 class Step(NamedTuple):
@@ -71,13 +69,13 @@ class Locator:
     def __init__(self) -> None:
         self._label = functools.lru_cache(maxsize=1024)(label)
         self._shared = functools.lru_cache(maxsize=4096)(lambda site: site)
-        self._sequence = _next_sequence_number()
+        self._sequence = next_node_number()
         self._forward: dict[int, Site] = {}
         self._older: dict[int, Site] = {}
 
     def follow_autograd(self) -> None:
         """Autograd makes an operator's node just before we see the operator: note its line."""
-        sequence = _next_sequence_number()
+        sequence = next_node_number()
         if sequence == self._sequence:
             return
         self._sequence = sequence

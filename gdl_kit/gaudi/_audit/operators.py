@@ -7,8 +7,8 @@ import enum
 from typing import Any
 
 import torch
-from torch._C import DispatchKey
 
+from gdl_kit._internal.torch_private import DispatchKey, has_kernel_for
 from gdl_kit.gaudi import _releases
 
 # PyTorch builds these from copies, fills and other operators that every release has. The audit
@@ -54,13 +54,13 @@ def name_of(func: Any) -> str:
     return name if name.endswith("__") else name.removesuffix("_")
 
 
-def _has_kernel(func: Any, key: DispatchKey) -> bool:
+def _has_kernel(func: Any, key: Any) -> bool:
     """The operator's own method would count Python decompositions, which eager mode never runs."""
-    return torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), key)
+    return has_kernel_for(func.name(), key)
 
 
-def parts_key(func: Any) -> DispatchKey | None:
-    """The dispatch key under which PyTorch builds the operator from others, on any device."""
+def parts_key(func: Any) -> Any:
+    """The dispatch key under which PyTorch builds the operator from others, or None."""
     return next((key for key in _PARTS_KEYS if _has_kernel(func, key)), None)
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from gdl_kit._internal import torch_private
 from gdl_kit.gaudi import _releases
-from gdl_kit.gaudi._audit.locator import running_node
 
 INT32_MAX = 2**31 - 1
 UNKNOWN = "unknown"  # a verdict that is no finding
@@ -155,7 +155,7 @@ def _scatter_from_itself(call: Call) -> Verdicts:
 def _gradient_of_learned_maximum(call: Call) -> Verdicts:
     """The backward pass of scatter_reduce counts ties with one scatter_add. A compiled pass has a
     single node of another kind, and so is left out."""
-    node: Any = running_node()
+    node = torch_private.running_node()
     if node is None or node.name() != "ScatterReduceBackward0" or node._saved_reduce != "amax":
         return
     source = node.next_functions[1][0]
@@ -231,6 +231,6 @@ def _passes_int32(values: Any) -> bool:
         values = getattr(values, "_data", None)  # PyG's EdgeIndex and Index
     if values is None or not values.numel():
         return False
-    with torch._C._DisableTorchDispatch():  # an enclosing audit must not blame the user for this
+    with torch_private.without_modes():  # an enclosing audit must not blame the user for this
         low, high = values.to("cpu").aminmax()
         return int(high) > INT32_MAX or int(low) < -INT32_MAX - 1

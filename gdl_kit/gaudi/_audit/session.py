@@ -7,10 +7,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from types import TracebackType
 from typing import Any
-from unittest.mock import patch
 
-from torch.utils._python_dispatch import _pop_mode, _push_mode
-
+from gdl_kit._internal.patching import replaced
+from gdl_kit._internal.torch_private import pop_mode, push_mode
 from gdl_kit.gaudi._audit import hooks
 from gdl_kit.gaudi._audit.judge import Judge
 from gdl_kit.gaudi._audit.report import Report
@@ -73,8 +72,8 @@ def _watch_new_threads() -> None:
     def start_new_watched(function: Callable[..., Any], *arguments: Any) -> int:
         return start_new_thread(functools.partial(_run_watched, _judges(), function), *arguments)
 
-    _installed.enter_context(patch.object(threading.Thread, "start", start_watched))
-    _installed.enter_context(patch.object(_thread, "start_new_thread", start_new_watched))
+    _installed.enter_context(replaced(threading.Thread, "start", start_watched))
+    _installed.enter_context(replaced(_thread, "start_new_thread", start_new_watched))
 
 
 def _run_watched(
@@ -83,8 +82,8 @@ def _run_watched(
     _this_thread.judges = judges
     with ExitStack() as modes:
         for judge in judges:
-            _push_mode(Watcher(judge))  # entering the mode would set flags of the whole process
-            modes.callback(_pop_mode)
+            push_mode(Watcher(judge))  # entering the mode would set flags of the whole process
+            modes.callback(pop_mode)
         try:
             run(*args, **kwargs)
         except Exception as error:

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch._subclasses import FakeTensor
-from torch.utils._python_dispatch import TorchDispatchMode, _pop_mode, _push_mode
 
-from gdl_kit.gaudi._audit import operators
-from gdl_kit.gaudi._audit import rules as _rules
+from gdl_kit._internal import torch_private
+from gdl_kit._internal.torch_private import FakeTensor, TorchDispatchMode
+from gdl_kit.gaudi._audit import operators, rules
 from gdl_kit.gaudi._audit.judge import Judge
 from gdl_kit.gaudi._audit.locator import Locator
 from gdl_kit.gaudi._audit.operators import Route
@@ -22,13 +21,11 @@ _UNREMARKABLE = frozenset(
 _SIZED_BY = {"mm": 0, "addmm": 1, "bmm": 0, "index_select": 2, "gather": 2, "scatter_add": 2}
 _NOT_COMPUTATION = ("profiler", "prim", "c10d", "_c10d_functional")
 
-_backward_pass = torch._C._current_graph_task_id  # type: ignore[attr-defined]
-
 
 class _Operator(NamedTuple):
     name: str
     parameters: tuple[str, ...]
-    rules: tuple[_rules.Rule, ...]
+    checks: tuple[rules.Rule, ...]
     route: Route
     is_view: bool
     sized_by: int | None
@@ -36,16 +33,16 @@ class _Operator(NamedTuple):
 
 @functools.cache
 def _describe(func: Any) -> _Operator | None:
-    if not isinstance(func, torch._ops.OpOverload) or func.namespace in _NOT_COMPUTATION:
+    if not isinstance(func, torch_private.OpOverload) or func.namespace in _NOT_COMPUTATION:
         return None
     name = operators.name_of(func)
-    if name.startswith("sym_") or not torch._C._dispatch_has_kernel(func.name()):
+    if name.startswith("sym_") or not torch_private.is_in_dispatcher(func.name()):
         return None  # a question about a size or a stride
     parameters = tuple(parameter.name for parameter in func._schema.arguments)
-    rules, route = _rules.rules_for(name, parameters), operators.route_of(func)
+    checks, route = rules.rules_for(name, parameters), operators.route_of(func)
     if route is Route.LISTED:
-        rules.insert(0, _rules.no_kernel)
-    return _Operator(name, parameters, tuple(rules), route, func.is_view, _SIZED_BY.get(name))
+        checks.insert(0, rules.no_kernel)
+    return _Operator(name, parameters, tuple(checks), route, func.is_view, _SIZED_BY.get(name))
 
 
 class TransparentMode(TorchDispatchMode):
@@ -90,10 +87,10 @@ class Watcher(TransparentMode):
         if FakeTensor in types or not judge.is_open:  # a thread may outlive the audit
             return func(*args, **kwargs)
         if operator is None:
-            if isinstance(func, torch._ops.HigherOrderOperator):
+            if isinstance(func, torch_private.HigherOrderOperator):
                 self._cannot_look_into(func.name(), args)
             return func(*args, **kwargs)
-        backward_pass = _backward_pass()
+        backward_pass = torch_private.running_backward_pass()
         if backward_pass < 0 or torch.is_grad_enabled():  # a second derivative has nodes too
             self._locator.follow_autograd()
         if operator.route is Route.PARTS and not types and _is_built_from_parts(args, kwargs):
@@ -126,13 +123,13 @@ class Watcher(TransparentMode):
 
         if tensors[0].dtype is torch.float64:
             self._check_float64(operator, tensors[0], on_card)
-        if operator.rules:
-            call = _rules.Call(operator.name, operator.parameters, args, kwargs, result, on_card)
-            for rule in operator.rules:
+        if operator.checks:
+            call = rules.Call(operator.name, operator.parameters, args, kwargs, result, on_card)
+            for rule in operator.checks:
                 for verdict in rule(call):
                     self._found(verdict)
         if operator.route in (Route.PARTS, Route.UNKNOWN):
-            self._found(Verdict(_rules.UNKNOWN, operator.name))
+            self._found(Verdict(rules.UNKNOWN, operator.name))
         if operator.sized_by is not None and backward_pass < 0:
             sized = args[operator.sized_by]
             if sized.dim() and not sized.is_nested:
@@ -148,11 +145,11 @@ class Watcher(TransparentMode):
             self._found(Verdict("unaudited", f"the operators inside {name} were not seen"))
 
     def _run_parts(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        _push_mode(self)
+        torch_private.push_mode(self)
         try:
             return func._op_dk(operators.parts_key(func), *args, **kwargs)
         finally:
-            _pop_mode()
+            torch_private.pop_mode()
 
     def _check_what_a_card_refuses(self, operator: _Operator, tensors: list[Tensor]) -> None:
         for tensor in tensors:

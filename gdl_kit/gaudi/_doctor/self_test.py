@@ -11,7 +11,9 @@ from gdl_kit.gaudi._doctor.compare import TOLERANCES
 from gdl_kit.gaudi._doctor.steps import Outcome, run_steps
 from gdl_kit.gaudi.pitfalls import PITFALLS, match_error
 
-_HARDWARE, _COMPARE, _ATTEMPT = (f"{__package__}.{n}" for n in ("hardware", "compare", "attempts"))
+_HARDWARE = f"{__package__}.hardware"
+_COMPARE = f"{__package__}.compare"
+_ATTEMPT = f"{__package__}.attempts"
 _UNMEASURED = {"value_error": None, "gradient_error": None, "tolerance": None}
 _SILENT_FAILURE = "F6"
 # The entry that explains each failure's error text, which need not be the audit's finding for it.

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gdl_kit._internal.files import write_text
+
 NATIVE_STACKS = "stacks.txt"
 MAIN = "main"  # the name of the first process's journal
 
@@ -48,9 +50,7 @@ class Journal:
     if_cut_short: dict[str, Any] = field(default_factory=_empty_report)  # further findings
 
     def save(self, folder: str, name: str = MAIN) -> None:
-        partial = Path(folder, f"{name}.partial")
-        partial.write_text(json.dumps(asdict(self)), encoding="utf-8")
-        partial.replace(Path(folder, f"{name}.json"))
+        write_text(Path(folder, f"{name}.json"), json.dumps(asdict(self)))
 
     @classmethod
     def load(cls, folder: str, name: str = MAIN) -> "Journal":

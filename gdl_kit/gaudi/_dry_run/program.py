@@ -26,7 +26,7 @@ class Program:
 
 def read_program(path: Path) -> Program:
     from migrate import MigrateError
-    from migrate._documents import read_document
+    from migrate._for_kit import read_document
 
     if not path.is_file():
         problem = "not a file; name one script or notebook" if path.exists() else "no such file"

@@ -98,7 +98,8 @@ class Recorder:
     def _after_step(self, optimizer: Any, args: Any, options: Any) -> None:
         parameters = (p for group in optimizer.param_groups for p in group["params"])
         self._journal.steps += 1
-        self._journal.hpu_steps += any(p.device.type == "hpu" for p in parameters)
+        if any(parameter.device.type == "hpu" for parameter in parameters):
+            self._journal.hpu_steps += 1
         if (steps := self._journal.steps) == self._job.steps:
             self.finish("steps", f"ran until --steps stopped it at optimizer step {steps}")
             if self.is_main:

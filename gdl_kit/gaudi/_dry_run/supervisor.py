@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-import gdl_kit
+from gdl_kit._internal.processes import Child, describe_end
 from gdl_kit.gaudi._dry_run.escapes import Escapes
 from gdl_kit.gaudi._dry_run.journal import NATIVE_STACKS, Job, Journal, say
 from gdl_kit.gaudi._dry_run.outcome import combined
@@ -25,15 +23,6 @@ _POLL_S = 0.2
 _SETTLE_S = 1.0  # for the other processes to save their counts
 _STARTUP = Path(__file__).with_name("_startup")
 
-# The working folder leaves sys.path at once: a file of the user's must not shadow our imports.
-_LAUNCH = """\
-import sys
-__name__ = "launcher"  # or the audit would take these lines for the user's
-sys.path[:] = [*filter(None, sys.path), sys.argv[1]]
-from gdl_kit.gaudi._dry_run.child import main
-main(sys.argv[2])
-"""
-
 
 def supervise(
     file: str, arguments: list[str], steps: int | None, release: str | None, timeout: float | None
@@ -44,20 +33,14 @@ def supervise(
     with tempfile.TemporaryDirectory(prefix="gdl-dry-run-") as folder, _interrupts() as interrupts:
         Job(file, arguments, steps, release, folder, os.getpid()).save()
         Path(folder, "audited").mkdir()
-        root = str(Path(gdl_kit.__file__).parent.parent)
         say(f"starting the emulated device for {file}")
-        child = subprocess.Popen(
-            [sys.executable, "-u", "-c", _LAUNCH, root, folder],
-            stdin=subprocess.DEVNULL,
-            env=_environment(),
-            start_new_session=True,
-        )
-        family: set[psutil.Process] = set()
+        child = Child(f"{__package__}.child:main", [folder], environment=_environment())
         escapes = Escapes(folder)
         try:
-            stopped = _watch(child, folder, timeout, interrupts, family, escapes)
+            stopped = _watch(child, folder, timeout, interrupts, escapes)
         finally:
-            _end_all(child, family, Journal.load(folder))
+            _adopt_orphans(child, Journal.load(folder))
+            status = child.end()
         journal, others = Journal.load(folder), Journal.load_others(folder)
         stacks = Path(folder, NATIVE_STACKS)
         if not journal.traceback and journal.ending != "steps" and stacks.exists():
@@ -67,10 +50,10 @@ def supervise(
     if stopped:
         journal.ending, journal.detail = stopped
     elif not journal.started:
-        raise UsageError(f"the emulated device did not start: Python {_death(child.returncode)}")
-    elif not journal.ending or (journal.ending == "finished" and child.returncode):
-        journal.ending = "signal" if child.returncode < 0 else "exit"
-        journal.detail = _death(child.returncode)
+        raise UsageError(f"the emulated device did not start: Python {describe_end(status)}")
+    elif not journal.ending or (journal.ending == "finished" and status):
+        journal.ending = "signal" if status < 0 else "exit"
+        journal.detail = describe_end(status)
     return combined(journal, others, escapes.commands)
 
 
@@ -104,20 +87,18 @@ def _interrupts() -> Iterator[list[int]]:
 
 
 def _watch(
-    child: subprocess.Popen[bytes],
+    child: Child,
     folder: str,
     timeout: float | None,
     interrupts: list[int],
-    family: set[psutil.Process],
     escapes: Escapes,
 ) -> tuple[str, str] | None:
     """Wait for the child. If it had to be stopped, return that ending and its description."""
     start = time.monotonic()
     next_progress = _PROGRESS_EVERY_S
-    while not _exits(child, _POLL_S):
-        with suppress(psutil.Error):
-            family.update(psutil.Process(child.pid).children(recursive=True))
-        escapes.look_at(process for process in family if process.is_running())
+    while not child.exits_within(_POLL_S):
+        child.note_descendants()
+        escapes.look_at(child.descendants)
         journal, others = Journal.load(folder), Journal.load_others(folder)
         for other in others:
             if other.ending == "steps" and not journal.ending:
@@ -127,13 +108,13 @@ def _watch(
             start = time.monotonic()  # building the device is not the program's time
         elapsed = time.monotonic() - start
         if journal.ending not in ("", "finished"):
-            _exits(child, _GRACE_S)  # its threads and clean-up get no longer than this
+            child.exits_within(_GRACE_S)  # its threads and clean-up get no longer than this
             break
         if interrupts or (timeout is not None and elapsed > timeout):
-            child.send_signal(signal.SIGINT if journal.started else signal.SIGKILL)
-            if not _exits(child, _GRACE_S):
-                child.send_signal(signal.SIGUSR2)  # stuck in native code: have it say where
-                _exits(child, _POLL_S)
+            child.process.send_signal(signal.SIGINT if journal.started else signal.SIGKILL)
+            if not child.exits_within(_GRACE_S):
+                child.process.send_signal(signal.SIGUSR2)  # stuck in native code: have it say where
+                child.exits_within(_POLL_S)
             if interrupts:
                 return "interrupted", "was interrupted"
             return "timeout", f"was stopped at the time limit of {timeout:g} s"
@@ -147,32 +128,9 @@ def _watch(
     return None
 
 
-def _exits(child: subprocess.Popen[bytes], within: float) -> bool:
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(within)
-    return child.returncode is not None
-
-
-def _end_all(child: subprocess.Popen[bytes], family: set[psutil.Process], journal: Journal) -> None:
-    """The child's process group, and those of its descendants that left the group."""
+def _adopt_orphans(child: Child, journal: Journal) -> None:
+    """The program lists its processes as it ends, since some may be too young to have been seen."""
     for pid, born in journal.children:
         with suppress(psutil.Error):
             if (process := psutil.Process(pid)).create_time() == born:
-                family.add(process)
-    for process in list(family):
-        with suppress(psutil.Error):
-            family.update(process.children(recursive=True))
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()  # psutil checks that the pid was not reused
-    child.wait()
-
-
-def _death(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    hint = ", as when memory runs out" if -status == signal.SIGKILL else ""
-    names = {known.value: known.name for known in signal.Signals}
-    return f"was killed by {names.get(-status, f'signal {-status}')}{hint}"
+                child.descendants.add(process)

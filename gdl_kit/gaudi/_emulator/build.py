@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 from filelock import FileLock
 
+from gdl_kit._internal.files import replacing
 from gdl_kit._internal.paths import cache_folder
 from gdl_kit.device import DeviceError
 
@@ -42,7 +43,8 @@ def built_library() -> Path:
         )
         with FileLock(f"{library}.lock"):
             if not library.exists():
-                _compile(compiler, library)
+                with replacing(library) as draft:  # an interrupted build must not look finished
+                    _compile(compiler, draft)
     except OSError as error:
         raise DeviceError(
             f"The emulated device could not be built in {library.parent}: {error}. "
@@ -91,7 +93,6 @@ def _header_folders(root: Path) -> list[Path]:
 
 def _compile(compiler: list[str], library: Path) -> None:
     root = Path(torch.__file__).parent
-    partial = library.with_suffix(".partial")  # an interrupted build must not look finished
     command = [
         *compiler,
         "-std=c++20" if _torch_version() >= (2, 10) else "-std=c++17",
@@ -100,7 +101,7 @@ def _compile(compiler: list[str], library: Path) -> None:
         *(f"-I{folder}" for folder in _header_folders(root)),
         str(_SOURCES / "shim.cpp"),
         *(f"-L{root / 'lib'}", "-lc10", "-ltorch_cpu"),
-        *("-o", str(partial)),
+        *("-o", str(library)),
     ]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode:
@@ -109,4 +110,3 @@ def _compile(compiler: list[str], library: Path) -> None:
             f"It needs a C++20 compiler.\n{shlex.join(command)}\n"
             f"{done.stderr[:3000]}"
         )
-    partial.replace(library)

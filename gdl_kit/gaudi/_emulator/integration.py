@@ -6,15 +6,16 @@ from types import ModuleType
 from typing import Any
 
 import torch
-from torch._dynamo.backends.common import aot_autograd
-from torch._dynamo.backends.debugging import boxed_nop
-from torch._dynamo.device_interface import DeviceInterface, register_interface_for_device
+
+from gdl_kit._internal import torch_private
+
+_dynamo = torch_private.load_dynamo()
 
 
 def register(hpu: ModuleType) -> None:
-    torch._register_device_module("hpu", hpu)
+    torch_private.register_device_module("hpu", hpu)
     torch.Tensor.is_hpu = property(_is_hpu)  # type: ignore[attr-defined]
-    torch._dynamo.register_backend(hpu_backend)
+    _dynamo.register_backend(hpu_backend)
     _register_with_dynamo(hpu)
     _profile_the_host_only()
     if torch.distributed.is_available():
@@ -25,7 +26,7 @@ def hpu_backend(
     graph_module: torch.fx.GraphModule, example_inputs: Sequence[Any], **kwargs: Any
 ) -> Callable[..., Any]:
     """Traces forward and backward as the bridge does, then runs the graphs operator by operator."""
-    return aot_autograd(fw_compiler=boxed_nop, keep_inference_input_mutations=True)(
+    return _dynamo.aot_autograd(fw_compiler=_dynamo.boxed_nop, keep_inference_input_mutations=True)(
         graph_module, example_inputs
     )
 
@@ -41,9 +42,9 @@ def _register_with_dynamo(hpu: ModuleType) -> None:
     )
     members: dict[str, Any] = {name: staticmethod(getattr(hpu, name)) for name in calls.split()}
     members.update(device=hpu.device, Event=hpu.Event, Stream=hpu.Stream)
-    interface = type("HpuInterface", (DeviceInterface,), members)
+    interface = type("HpuInterface", (_dynamo.DeviceInterface,), members)
     for name in ("hpu", "hpu:0"):
-        register_interface_for_device(name, interface)
+        _dynamo.register_device(name, interface)
 
 
 def _profile_the_host_only() -> None:
