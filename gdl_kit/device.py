@@ -160,7 +160,7 @@ def peak_memory(device: DeviceLike = None) -> int:
         return torch.cuda.max_memory_allocated(device)
     if kilobytes := _proc_field("/proc/self/status", "VmHWM"):
         return int(kilobytes.split()[0]) * 1024
-    import psutil  # comes with PyG
+    import psutil
 
     if sys.platform == "win32":
         return psutil.Process().memory_info().peak_wset
@@ -171,7 +171,7 @@ def peak_memory(device: DeviceLike = None) -> int:
 
 
 def reset_peak_memory(device: DeviceLike = None) -> None:
-    """Start a new peak. On the CPU only Linux can; elsewhere the peak is the process's own."""
+    """Start measuring a new peak. For the CPU, this has an effect only on Linux."""
     import torch
 
     device = _resolve(device)
@@ -211,7 +211,7 @@ def profiler_activities(device: DeviceLike = None) -> list[Any]:
     """The `activities` that make `torch.profiler.profile` record the host and this device."""
     import torch
 
-    # Looked up now: the 1.19 bridge replaces this enum when it loads.
+    # The bridge may replace this enum when it loads, so it is looked up on each call.
     kinds = torch.profiler.ProfilerActivity
     wanted = dict.fromkeys(["CPU", _resolve(device).type.upper()])
     return [getattr(kinds, kind) for kind in wanted if hasattr(kinds, kind)]

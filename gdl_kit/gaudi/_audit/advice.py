@@ -109,7 +109,7 @@ def fix_for_changing_sizes(is_padded: bool, is_dense: bool, compiled: bool) -> s
 
 
 def _begins(operator: str, cause: str) -> bool:
-    """`index` is no family: `index_fill` has nothing to do with indexing by a CPU tensor."""
+    """Whether the operator is `cause` or a form of it. `index_fill` is no form of `index`."""
     return operator == cause or (cause != "index" and operator.startswith(f"{cause}_"))
 
 
@@ -143,7 +143,7 @@ def _for_self_loops(layer: type | None) -> str:
 
 
 def _missing_size(site: Site) -> str | None:
-    """The argument for want of which a library reads a size, going by the line that reads it."""
+    """The argument that would save a library from reading a size, as named on its own line."""
     if not site.calls:
         return None
     innermost = site.calls[0]

@@ -89,7 +89,11 @@ class Tally:
         )
 
     def _timing(self, steps: int) -> tuple[str, float | None]:
-        """The rate leaves out the first step met, which may hold set-up, and what ends the run."""
+        """The phase, and the occurrences per step.
+
+        The rate leaves out the first step in which the finding was met, since that may include
+        set-up, and whatever follows the run's last step.
+        """
         first, last = self._first, self._last
         if self._saving:
             return SAVING, None

@@ -41,7 +41,7 @@ class Graph:
         self._hidden = list(_hidden_by_fusion(nodes)) if self._fused else []
         self._like_diffpool = list(_like_diffpool(nodes))
         self._fragile = list(_fragile(nodes)) if any(map(_is_symbolic, inputs)) else []
-        # Layers of other widths share a function, and evaluation needs a graph of its own.
+        # It is no recompilation if a layer of another width, or evaluation, needs its own graph.
         weights = tuple(str(one.shape) for one in inputs if isinstance(one, torch.nn.Parameter))
         self._variant = (code, weights, torch.is_grad_enabled())
 
@@ -73,7 +73,7 @@ def _site(judge: Judge, node: Node) -> Site:
 def watched(
     compiled: Callable[..., Any], graph: Graph, judges: Callable[[], list[Judge]]
 ) -> Callable[..., Any]:
-    """`compiled`, reporting to whichever audits are open when it runs."""
+    """Wrap a compiled graph so that it reports to whichever audits are open when it runs."""
 
     def run(*inputs: Any) -> Any:
         for judge in judges():

@@ -24,7 +24,7 @@ _graphs_at_last_exit = 0
 
 
 def install(judges: Judges, has_card: bool) -> ExitStack:
-    """Closing the result leaves torch as it was."""
+    """Install every hook. Closing the result removes them, and leaves torch as it was."""
     with ExitStack() as hooks:
         hooks.enter_context(_read_graphs(judges))
         hooks.enter_context(_count_steps(judges))
@@ -60,8 +60,10 @@ def _read_graphs(judges: Judges) -> Iterator[None]:
 
 
 def _build_guards_under_a_mode(judges: Judges) -> Any:
-    """Older Dynamo guards on whether a mode is active, yet compiles with none: no guard would
-    hold, and every call would compile again."""
+    """Keep an older Dynamo from compiling again at every call.
+
+    It builds its guards with no dispatch mode active, and then checks that there is still none.
+    """
     original = _dynamo.CheckFunctionManager.__init__
 
     def build(*args: Any, **kwargs: Any) -> None:

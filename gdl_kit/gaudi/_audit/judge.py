@@ -66,7 +66,7 @@ class Judge:
             report._note(STAND_IN)
 
     def has_card(self) -> bool:
-        """Asked again and again, since the program may load the bridge inside the block."""
+        """Whether there is an `hpu` by now; the program may load the bridge inside the block."""
         hpu = torch.__dict__.get("hpu")
         if hpu is not self._hpu_module:
             self._hpu_module = hpu
@@ -96,7 +96,7 @@ class Judge:
             )
 
     def is_card(self, tensors: Sequence[torch.Tensor]) -> bool:
-        """For tensors that are not all on the host. A process has one kind of accelerator."""
+        """Whether tensors that are not all on the host are on `hpu`, and not on a GPU."""
         return self.has_card() or any(tensor.device.type == "hpu" for tensor in tensors)
 
     def ran_on_card(self) -> None:
@@ -139,7 +139,7 @@ class Judge:
             return not self._has_card or is_mild
         if self._has_card:
             return False
-        # Without a card, these would be CPU tensors beside one too: batches, and Adam's counters.
+        # A loader's batches and Adam's step counters would be CPU tensors beside a card too.
         if Owner.LOADER in through or (Owner.OPTIMIZER in through and verdict.id == "host-sync"):
             return True
         # Given CPU tensors, the kit may take a route that it never takes on a card.
@@ -181,7 +181,7 @@ class Judge:
     def _trains_on_card(self) -> None:
         if not self._trained_on_card:
             self._trained_on_card = True
-            self.report._retract("never-on-hpu")  # that was a CPU run to compare with
+            self.report._retract("never-on-hpu")  # the CPU run was only for comparison
 
     def saw_shape(self, operator: str, shape: Sequence[int], site: Site) -> None:
         if Owner.GRAPH_CODE in site.through:

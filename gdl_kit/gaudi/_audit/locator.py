@@ -20,7 +20,7 @@ from gdl_kit.gaudi._audit.sources import (
     owner_of_frame,
 )
 
-_NODES_KEPT = 50_000  # and as many again from the generation before
+_NODES_KEPT = 50_000  # as many older ones are kept too
 _WORTH_NAMING = frozenset(
     {Owner.LIBRARY, Owner.LOADER, Owner.KIT, Owner.KIT_REDUCTION, Owner.KIT_TRIP}
 )
@@ -64,7 +64,7 @@ class Site(NamedTuple):
 
 
 class Locator:
-    """For one thread, since each numbers its autograd nodes from 0."""
+    """Serves one thread, since each thread numbers its autograd nodes from 0."""
 
     def __init__(self) -> None:
         self._label = functools.lru_cache(maxsize=1024)(label)
@@ -118,7 +118,7 @@ class Locator:
                 break
             if step.owner is Owner.AUTOGRAD and stop_at_autograd:
                 break
-            # A training loop or profiler of the kit's does not answer for the model that it calls.
+            # A model that the kit's training loop or profiler calls is judged like any other.
             if step.owner is Owner.KIT_TOOL and through & {Owner.MODULE_CALL, Owner.AUTOGRAD}:
                 continue
             through.add(step.owner)

@@ -71,7 +71,7 @@ def route_of(func: Any) -> Route:
         return Route.PARTS  # under inference_mode(), operators such as batch_norm arrive whole
     if name in BUILT_FROM_KERNELS | ATTENTION_ON_CPU:
         return Route.CARD
-    if not _releases.lacking_kernel(name.removeprefix("_foreach_")):  # that is a loop over tensors
+    if not _releases.lacking_kernel(name.removeprefix("_foreach_")):  # it loops over that operator
         return Route.CARD
     if func.is_view or torch.Tag.inplace_view in func.tags or func.namespace == "hpu":
         return Route.CARD

@@ -102,7 +102,7 @@ def _grouped(findings: Group, key: Callable[[Finding], Hashable]) -> list[Group]
 
 
 def _blocks(report: Report) -> tuple[list[Group], Group]:
-    """The findings by id; and, apart from them, what is slow only in set-up or saving."""
+    """The findings grouped by id, and separately those that slow only set-up or saving."""
     main: Group = []
     apart: Group = []
     for finding in report.findings:
@@ -112,7 +112,7 @@ def _blocks(report: Report) -> tuple[list[Group], Group]:
 
 
 def _causes(block: Group) -> list[Group]:
-    """What is slow matters most where it is frequent; anything else, where it began."""
+    """Group by cause. Slow findings come most frequent first, and others in the order met."""
     if block[0].severity == "slow":
         block = sorted(block, key=lambda one: (-(one.per_step or 0), -one.count))
     return _grouped(block, lambda one: (one.message, one.releases))

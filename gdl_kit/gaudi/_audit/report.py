@@ -120,13 +120,13 @@ class Report:
             self._on_new_finding()
 
     def _foresee(self, place: Place, releases: _releases.Names) -> None:
-        """A finding that stands only if the program is cut short."""
+        """Keep a finding that is reported only if the program does not reach its end."""
         if place not in self._foreseen and len(self._foreseen) < _MOST_FINDINGS:
             self._foreseen[place] = Tally(PITFALLS[place.id].fix, releases, saving=False)
             self._foreseen[place].add(self.steps)
 
     def _if_cut_short(self) -> Report:
-        """What was foreseen at the lines where it has not been met since."""
+        """The foreseen findings, except at lines where the real one has been met."""
         met = {(place.id, place.location) for place in list(self._tallies)}
         report = Report()
         for place, tally in list(self._foreseen.items()):
@@ -145,7 +145,7 @@ class Report:
 
     def _record_error(self, exception: BaseException, location: str | None) -> None:
         for error in _with_causes(exception):
-            # One error passes here at its operator, and again as it leaves the block.
+            # An error arrives twice: when its operator raises it, and when it leaves the block.
             recorded_by = vars(error).get(_RECORDED_BY, ())
             if self._token in recorded_by:
                 return

@@ -1,4 +1,4 @@
-"""Our conditions: the arguments with which an operator waits, leaves the card, or has failed."""
+"""The arguments with which an operator makes the host wait, leaves the card, or has failed."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from gdl_kit._internal import torch_private
 from gdl_kit.gaudi import _releases
 
 INT32_MAX = 2**31 - 1
-UNKNOWN = "unknown"  # a verdict that is no finding
+UNKNOWN = "unknown"  # the id of a verdict that is listed under unknown operators
 
 
 class Verdict(NamedTuple):

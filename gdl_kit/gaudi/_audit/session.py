@@ -22,7 +22,7 @@ _this_thread = threading.local()
 
 
 def _judges() -> list[Judge]:
-    """Of the open audits that watch this thread."""
+    """The judges of the open audits that watch this thread."""
     return [judge for judge in getattr(_this_thread, "judges", ()) if judge.is_open]
 
 

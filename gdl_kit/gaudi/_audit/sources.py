@@ -1,4 +1,4 @@
-"""Whose code a file holds, and what to call a line of the user's."""
+"""Tells whether a file is the user's, a library's or the kit's, and how a report names it."""
 
 import enum
 import functools

@@ -60,7 +60,7 @@ class TransparentMode(TorchDispatchMode):
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # Watcher sees to that, on every version of torch
+        return False  # Watcher hides itself from Dynamo, in a way that every torch supports
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

@@ -7,7 +7,7 @@ from gdl_kit.gaudi._doctor.hardware import start
 
 __all__ = ["ATTEMPTS", "run", "start"]
 
-_TOLERANCE = 1e-2  # whole models; the wrong gradient that is looked for halves the learning
+_TOLERANCE = 1e-2  # loose enough for whole models; the fault of F6 is far larger
 
 # A name with a colon is a workaround. Others have used F11:int32 and F12:clone on a card, and
 # nobody has yet tried the rest on one.
@@ -35,7 +35,7 @@ ATTEMPTS = {
 
 
 def run(step: str) -> dict[str, Any]:
-    # Only now: start() has to choose the mode before torch loads.
+    # These imports wait until now, because start() has to choose the mode before torch loads.
     import torch
 
     from gdl_kit.gaudi._doctor.difference import difference, evaluate

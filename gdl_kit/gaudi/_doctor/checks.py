@@ -125,7 +125,7 @@ def _against_matrix(survey: Survey, version: str | None, built_for: support.Mino
     torch, python = minor(survey.value("torch")), minor(survey.python)
     pairing = f"Gaudi {known} goes with torch {release.torch[known]}"
     if torch not in (None, minor(release.torch[known])):
-        # What the installed bridge was built for outranks our table.
+        # If the installed bridge was built for this torch, it may be our table that is wrong.
         status: Status = "warning" if built_for == torch else "problem"
         return Check(name, status, f"{pairing}, not {survey.value('torch')}", _CONTAINER)
     if release.python is None:

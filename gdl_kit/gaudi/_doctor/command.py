@@ -20,7 +20,7 @@ _INTERRUPTED = 130
 def run(options: argparse.Namespace) -> int:
     # The children have their own process groups; unless we end them, one may keep the card.
     stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]  # nohup stays
+    stops = [stop for stop in stops if signal.getsignal(stop) == signal.SIG_DFL]  # respect nohup
     for stop in stops:
         signal.signal(stop, signal.default_int_handler)
     try:

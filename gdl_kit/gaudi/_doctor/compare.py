@@ -11,7 +11,7 @@ TOLERANCES = {"float32": 1e-4, "bfloat16": 3e-2}  # the second is about four ste
 
 
 def run(step: str) -> dict[str, Any]:
-    # Only now: start() has to choose the mode before torch loads.
+    # These imports wait until now, because start() has to choose the mode before torch loads.
     import torch
 
     from gdl_kit.gaudi._doctor.cases import all_cases

@@ -7,14 +7,14 @@ from torch import Tensor
 
 from gdl_kit.gaudi._doctor.cases import Case, Given
 
-# A gradient that is zero in theory holds only rounding noise, which is no scale to divide by.
+# Errors are relative to at least this, since a gradient that should be zero is only rounding noise.
 _SMALLEST_SCALE = 0.1
 
 Results = dict[str, Tensor | None]
 
 
 def backward(*outputs: Tensor) -> None:
-    """With random weights: a plain sum has no gradient through a softmax, and hides mix-ups."""
+    """Backpropagate a randomly weighted sum. A plain sum would hide entries that are swapped."""
     generator = torch.Generator().manual_seed(1)
     tracked = [output for output in outputs if output.requires_grad]
     weights = [torch.randn(output.shape, generator=generator).to(output) for output in tracked]
@@ -53,7 +53,7 @@ def difference(actual: Results, expected: Results, tolerance: float) -> dict[str
 
 
 def _error(actual: Tensor | None, expected: Tensor | None) -> float | str | None:
-    """A relative error, or in words a difference that has no size."""
+    """The relative error, or a description if the shapes, types or special values differ."""
     if actual is None or expected is None:
         return None if actual is expected else "exists on one device only"
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):

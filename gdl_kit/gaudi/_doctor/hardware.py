@@ -12,7 +12,7 @@ def start(emulate: bool) -> None:
     device = gdl_kit.setup("hpu" if emulate else None, verbose=False)
     import torch
 
-    # A card that cannot be had fails here, once, and is not mistaken for a result.
+    # A busy card fails here, once, and is not mistaken for the result of a comparison.
     torch.ones(1).to(device).cpu()
 
 

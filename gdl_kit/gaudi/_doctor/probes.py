@@ -21,13 +21,13 @@ def run(step: str) -> Any:
     if step in _PROBES:
         return _PROBES[step]()
     spec = importlib.util.find_spec(step)
-    if spec is None or spec.origin is None:  # the second is a bare folder of that name
+    if spec is None or spec.origin is None:  # a plain folder of that name has no origin
         return None
     return str(getattr(importlib.import_module(step), "__version__", "of unknown version"))
 
 
 def _bridge_files() -> dict[str, str | None] | None:
-    """Read, not imported: the bridge may well fail to load."""
+    """The bridge's versions, read from its files, because importing it may fail."""
     folder = bridge.folder()
     if folder is None:
         return None

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 import gdl_kit
 from gdl_kit.gaudi._doctor.cases import Case, Given
 from gdl_kit.gaudi._doctor.difference import backward
-from gdl_kit.ops._scatter.safe_gather import gather_by_digits
+from gdl_kit.ops._for_kit import gather_by_digits
 
 _WIDTH = 16
 # Nodes and edges. The second size makes Dynamo compile again with symbolic shapes.
@@ -85,7 +85,9 @@ def _gin(given: Given) -> list[Tensor]:
 
     def block() -> nn.Module:
         linear = partial(nn.Linear, _WIDTH, _WIDTH)
-        return GINConv(nn.Sequential(linear(), nn.ReLU(), linear(), nn.BatchNorm1d(_WIDTH)))
+        # As in the model that failed, the batch norm directly follows a ReLU.
+        layers = linear(), nn.ReLU(), linear(), nn.ReLU(), nn.BatchNorm1d(_WIDTH)
+        return GINConv(nn.Sequential(*layers))
 
     first, second = given.layer(block()), given.layer(block())
 

@@ -72,7 +72,7 @@ def evidence(hardware: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def check_destination(output: Path | None) -> None:
-    """Refuse now, not after minutes on a card."""
+    """Refuse a destination that cannot be written, before minutes are spent on a card."""
     if output is not None and os.path.lexists(output):
         raise FileExistsError(f"{output} already exists; give --output the name of a new file")
     folder = (output or DEFAULT_PATH).parent

@@ -11,7 +11,14 @@ from gdl_kit import gaudi
 from gdl_kit.device import DeviceError
 from gdl_kit.gaudi._dry_run import figures
 from gdl_kit.gaudi._dry_run.installs import Installs
-from gdl_kit.gaudi._dry_run.journal import NATIVE_STACKS, Job, Journal, mark_audited
+from gdl_kit.gaudi._dry_run.journal import (
+    NATIVE_STACKS,
+    Job,
+    Journal,
+    mark_audited,
+    mark_unaudited,
+    say,
+)
 from gdl_kit.gaudi._dry_run.program import Program, read_program
 from gdl_kit.gaudi._dry_run.recorder import MODE, EnoughSteps, Recorder
 from gdl_kit.gaudi._dry_run.script import run_script
@@ -42,7 +49,12 @@ def join(folder: str) -> None:
     """Set up a process that the program started. On a card, importing torch loads the bridge."""
     job = Job.load(folder)
     mark_audited(folder)
-    _emulate()
+    try:
+        _emulate()
+    except DeviceError as error:  # as in another environment, whose torch is too old
+        say(f"a process of the program runs without the emulated device: {error}")
+        mark_unaudited(folder)
+        return
     figures.never_block()
     recorder = Recorder(job, gaudi.audit(job.release).__enter__(), is_main=False)
     atexit.register(recorder.save_at_exit)
@@ -89,9 +101,11 @@ def _record_ending(recorder: Recorder, error: BaseException) -> None:
 
 
 def _emulate() -> None:
-    """Leaves the mode's variable as it was, so that a program's `setdefault` of it shows."""
+    """Start the device but leave the mode unset, so that a program's `setdefault` is noticed."""
     before = os.environ.pop(MODE, None)
-    gaudi.emulate()
-    del os.environ[MODE]
-    if before is not None:
-        os.environ[MODE] = before
+    try:
+        gaudi.emulate()
+    finally:
+        os.environ.pop(MODE, None)
+        if before is not None:
+            os.environ[MODE] = before

@@ -69,6 +69,10 @@ def mark_audited(folder: str) -> None:
     Path(folder, "audited", str(os.getpid())).touch()
 
 
+def mark_unaudited(folder: str) -> None:
+    Path(folder, "audited", str(os.getpid())).unlink()
+
+
 def is_audited(folder: str, pid: int) -> bool:
     return Path(folder, "audited", str(pid)).exists()
 

@@ -19,7 +19,7 @@ from gdl_kit.gaudi._dry_run.tracebacks import user_location
 
 MODE = "PT_HPU_LAZY_MODE"
 _SAVE_EVERY_S = 0.5
-_SAVED_AT_ONCE = 200  # each save writes the whole report
+_SAVED_AT_ONCE = 200  # limited, because each save writes the whole report
 
 
 class EnoughSteps(BaseException):
@@ -76,7 +76,7 @@ class Recorder:
         self._report.record_error(error)
 
     def finish(self, ending: str, detail: str, traceback: str | None = None) -> None:
-        """The first ending stands: what a stopped program does next is not its fault."""
+        """Record how the program ended. Errors that follow from stopping it are not recorded."""
         if self._journal.ending:
             return
         with self._lock:
@@ -131,7 +131,7 @@ class Recorder:
         os.putenv = recorded_putenv  # os.environ calls it
 
     def _save_new_finding(self) -> None:
-        """At once, since a crash may follow. Counts can wait for the next regular save."""
+        """Save at once, since a crash may follow. Counts can wait for the next regular save."""
         if self._saves_left > 0:
             self._saves_left -= 1
             self._save()

@@ -18,7 +18,7 @@ def _batch(given: Given, count: int = _POINTS) -> Tensor:
 
 
 def _basis(given: Given) -> tuple[Tensor, Tensor]:
-    # Closed axes make any coordinate valid.
+    # With closed splines, any coordinate is valid.
     sizes, closed = torch.tensor([[4, 5], [0, 0]]).to(given.device)
     return ops.spline_basis(given.values(_EDGES, 2), sizes, closed, 2)
 

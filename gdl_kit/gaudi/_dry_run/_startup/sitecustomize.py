@@ -37,7 +37,12 @@ class _Joiner:
         sys.meta_path.remove(self)
         del sys.modules[module.__name__]
         sys.path.append(_ROOT)
-        importlib.import_module("gdl_kit.gaudi._dry_run.child").join(os.environ["GDL_DRY_RUN"])
+        try:
+            child = importlib.import_module("gdl_kit.gaudi._dry_run.child")
+        except ImportError:
+            pass  # another environment, without the kit's needs; the report lists it as unaudited
+        else:
+            child.join(os.environ["GDL_DRY_RUN"])
         importlib.import_module(module.__name__)
 
 

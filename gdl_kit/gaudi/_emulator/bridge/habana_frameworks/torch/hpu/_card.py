@@ -76,7 +76,7 @@ def get_device_name(device: Any = None) -> str:
     return NAME
 
 
-# Strings on a card too, unlike CUDA's.
+# On a card these two return strings as well, unlike their counterparts for CUDA.
 get_device_capability = get_device_properties = get_device_name
 
 

@@ -1,4 +1,4 @@
-"""Events. Work is never queued here, so they have always happened."""
+"""Events. No work is ever queued here, so an event is always complete."""
 
 import math
 import warnings
