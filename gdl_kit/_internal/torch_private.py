@@ -38,10 +38,26 @@ next_node_number = _C._autograd._get_sequence_nr
 running_node = _C._current_autograd_node
 running_backward_pass = _C._current_graph_task_id  # -1 outside a backward pass
 
+# The profiler
+is_profiler_running = torch.autograd._profiler_enabled
+build_event_tree = torch.autograd.profiler_util.EventList._build_tree
+
+# Layers
+BatchNormBase = torch.nn.modules.batchnorm._BatchNorm
+
 # Compilers
 FakeTensor = _subclasses.FakeTensor
 SCRIPT_CALLABLES = (_C.ScriptFunction, _C.ScriptMethod)
 hide_from_dynamo = torch._disable_dynamo  # unlike torch.compiler.disable, it does not load Dynamo
+
+
+def import_dynamo() -> None:
+    """Import what the first optimizer would import, and none of Dynamo's back ends."""
+    import torch._dynamo  # noqa: F401
+
+
+def in_forward_mode_autograd() -> bool:
+    return torch.autograd.forward_ad._current_level >= 0
 
 
 def load_dynamo() -> SimpleNamespace:

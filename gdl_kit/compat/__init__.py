@@ -50,8 +50,9 @@ def keep_sparse_on_host() -> None:
 
     A sparse tensor made from here on stays on the host, even when it is built from `hpu` tensors
     or moved to `hpu`. Its operators run there, gradients included, and their dense results go to
-    the card. Each of them costs a round trip, so prefer `gdl_kit.ops.Graph` for products in a
-    training loop. It loads torch, and changes nothing in a process without the Gaudi bridge.
+    the card. Each operator copies data to the host and back, so prefer `gdl_kit.ops.Graph` for
+    products in a training loop. This call imports torch, and changes nothing in a process without
+    the Gaudi bridge.
     """
     from gdl_kit.compat import _host_sparse
 
@@ -59,6 +60,8 @@ def keep_sparse_on_host() -> None:
 
 
 class _InChildren:
+    """Unpickling one calls `install()`, which is how a spawned process gets the stand-ins."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _install_in_child, ()
 

@@ -26,7 +26,8 @@ class StandInFinder(MetaPathFinder, Loader):
         if fullname.partition(".")[0] not in self.extensions:
             return None
         if "." in fullname and fullname not in _exports():
-            # `from torch_sparse import unknown` ends up here, and would swallow a mere "not found".
+            # `from torch_sparse import unknown` ends up here. Python would replace the message of
+            # a ModuleNotFoundError with its own.
             raise ImportError(_missing(fullname), name=fullname)
         return ModuleSpec(fullname, self, origin="gdl_kit.compat", is_package=True)
 
@@ -46,7 +47,10 @@ class StandInFinder(MetaPathFinder, Loader):
 
 
 def _add_operators(namespace: str) -> None:
-    """Plain functions, not registered operators: those could not take dicts or reach the host."""
+    """Puts the stand-ins under `torch.ops.<namespace>`.
+
+    They are plain functions, since registered operators could not take dicts or reach the host.
+    """
     import torch
 
     operators = getattr(torch.ops, namespace)

@@ -1,4 +1,4 @@
-"""Keeps torch's own sparse tensors on the host, where they have kernels, while they pose as `hpu`.
+"""Keeps torch's sparse tensors on the host, where they have kernels, though they report `hpu`.
 
 Only the functions that make a sparse tensor are wrapped, so dense code runs as it did.
 """
@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
+from gdl_kit._internal import torch_private
 from gdl_kit.ops._for_kit import untraced
 
 _HOST = torch.device("cpu")
@@ -46,9 +46,9 @@ class HostSparse(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if isinstance(func, torch._ops.OpOverload):
-            # A dispatch mode passing on what autograd asked of the tensor as it really is.
-            with torch._C.DisableTorchFunctionSubclass():
+        if isinstance(func, torch_private.OpOverload):
+            # A dispatch mode is forwarding a call by autograd, which expects the real CPU tensor.
+            with torch_private.without_subclass_overrides():
                 return func(*args, **(kwargs or {}))
         return _run_on_host(func, args, kwargs or {})
 
@@ -60,10 +60,10 @@ class HostSparse(Tensor):
         copy = kwargs.pop("copy", False)
         if args and isinstance(args[0], Tensor):
             args = (args[0].device, args[0].dtype)
-        device, dtype, *_ = torch._C._nn._parse_to(*args, **kwargs)
+        device, dtype, *_ = torch_private.parse_to_arguments(*args, **kwargs)
         home = _canonical(device or self._home)
         self._take_back_values()
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch_private.without_subclass_overrides():
             if home.type not in ("cpu", "hpu"):
                 return Tensor.to(self, home, dtype)
             return _at(Tensor.to(self, _HOST, dtype, copy=copy or home != self._home), home)
@@ -83,12 +83,12 @@ class HostSparse(Tensor):
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Stored as the plain CPU tensor, which loads without the kit."""
         self._take_back_values()
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch_private.without_subclass_overrides():
             return self.detach().__reduce_ex__(protocol)
 
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         self._take_back_values()
-        with torch._C.DisableTorchFunctionSubclass():
+        with torch_private.without_subclass_overrides():
             return repr(self.detach())
 
     def _lend(self, values: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ class HostSparse(Tensor):
     def _take_back_values(self) -> None:
         """`values()` is a view in torch and a copy here, so an edit of it has to be passed on."""
         if self._lent is not None and self._lent[0]._version != self._lent[1]:
-            with torch._C.DisableTorchFunctionSubclass(), torch.no_grad():
+            with torch_private.without_subclass_overrides(), torch.no_grad():
                 stored = Tensor._values if self.is_sparse else Tensor.values
                 stored(self).copy_(self._lent[0])
             self._lend(self._lent[0])
@@ -107,7 +107,9 @@ class HostSparse(Tensor):
 
 @untraced
 def _run_on_host(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
+    tensors = [
+        leaf for leaf in torch_private.tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)
+    ]
     devices = [tensor.device for tensor in tensors]
     if kwargs.get("device") is not None:
         devices.insert(0, _canonical(torch.device(kwargs["device"])))
@@ -131,15 +133,19 @@ def _run_on_host(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
             return originals[id(tensor)].copy_(tensor)
         return tensor.to(home) if tensor.layout is torch.strided else _at(tensor, home)
 
-    with torch._C.DisableTorchFunctionSubclass():
+    with torch_private.without_subclass_overrides():
         if home.type not in ("cpu", "hpu"):
             return func(*args, **kwargs)
-        args, kwargs = tree_map_only(Tensor, to_host, (args, kwargs))
+        args, kwargs = torch_private.tree_map_only(Tensor, to_host, (args, kwargs))
         if kwargs.get("device") is not None:
             kwargs["device"] = _HOST
         result = func(*args, **kwargs)
         # A torch.Size would come back from tree_map as a plain tuple.
-        return result if isinstance(result, torch.Size) else tree_map_only(Tensor, to_home, result)
+        return (
+            result
+            if isinstance(result, torch.Size)
+            else torch_private.tree_map_only(Tensor, to_home, result)
+        )
 
 
 def _at(sparse: Tensor, home: torch.device) -> Tensor:

@@ -33,7 +33,7 @@ def rebind() -> None:
     for module_name, module in list(sys.modules.items()):
         if not issubclass(type(module), ModuleType):
             continue
-        namespace = object.__getattribute__(module, "__dict__")  # wakes no lazy module
+        namespace = object.__getattribute__(module, "__dict__")  # does not make a lazy module load
         # Users' modules and PyG's generated ones hold the placeholder classes too.
         inside_pyg = module_name.startswith("torch_geometric.")
         for name in new if inside_pyg else _CLASSES:
@@ -47,7 +47,10 @@ def rebind() -> None:
 
 
 def _look_again() -> dict[str, Any]:
-    """Runs a copy of the module. A reload would also replace classes that have instances."""
+    """The names in a fresh copy of `torch_geometric.typing`.
+
+    Reloading the module itself would also replace classes that already have instances.
+    """
     spec = importlib.util.find_spec("torch_geometric.typing")
     assert spec is not None and spec.loader is not None
     copy = importlib.util.module_from_spec(spec)

@@ -16,7 +16,7 @@ _TIME_LIMIT_S = 120
 
 def unusable(extensions: Iterable[str]) -> tuple[str, ...]:
     places = {name: _place(name) for name in extensions}
-    # One extension may import another, so each verdict holds only for this very set of them.
+    # One extension may import another, so a cached result holds only for this exact set of them.
     state = f"{sys.executable} {_place('torch')} {places}"
     return tuple(
         name
@@ -35,12 +35,12 @@ def _place(package: str) -> tuple[str, int] | None:
 
 
 def _loads(name: str, state: str) -> bool:
-    """Tried in a child, since an extension built for another torch can crash the process."""
+    """Tries the import in a child process, since an extension built for another torch can crash."""
     key = hashlib.sha256(state.encode(errors="replace")).hexdigest()[:16]
     known_good = cache_folder() / "extensions" / f"{name}-{key}.loads"
     if known_good.exists():
         return True
-    # A failure is not remembered: mending it, say by LD_LIBRARY_PATH, may change no file.
+    # A failure is not remembered: a fix, such as setting LD_LIBRARY_PATH, may change no file.
     path = os.pathsep.join(str(Path(folder).absolute()) for folder in sys.path)
     environment = {**os.environ, "PYTHONPATH": path, "PT_HPU_AUTOLOAD": "0"}
     command = [sys.executable, "-c", f"import torch, {name}"]
@@ -51,7 +51,7 @@ def _loads(name: str, state: str) -> bool:
     except (subprocess.SubprocessError, OSError):
         print(
             f"gdl_kit: {name} is installed but does not load, so the kit stands in for it. "
-            f"`pip uninstall {name}` spares this check at each start.",
+            f"Run `pip uninstall {name}` to skip this check at each start.",
             file=sys.stderr,
         )
         return False

@@ -101,8 +101,8 @@ class GATConv(_layer.Layer, pyg.GATConv):
     def _scores(self, features: Tensor, vectors: Tensor) -> Tensor:
         """Each head's dot product with each of `[K, H, C]` vectors, as `[rows, K * H]`.
 
-        One product with a block-diagonal matrix, since `(features * vector).sum(-1)` would copy
-        the features, twice more in the backward pass.
+        It is one product with a block-diagonal matrix. `(features * vector).sum(-1)` would make a
+        tensor as large as the features, and two more in the backward pass.
         """
         own_head = torch.eye(self.heads, dtype=vectors.dtype, device=vectors.device)
         blocks = vectors.permute(1, 2, 0).unsqueeze(3) * own_head[:, None, None, :]
@@ -131,7 +131,8 @@ class GATConv(_layer.Layer, pyg.GATConv):
             return edge_attr.new_full(shape, 1.0 if fill is None else fill)
         # PyG reduces over edge_index[1] whatever the flow, leaving out the loops that were there.
         given = len(edge_attr)
-        target = graph.edge_index[int(self.flow == "source_to_target"), :given]
+        row = 1 if self.flow == "source_to_target" else 0
+        target = graph.edge_index[row, :given]
         assert graph.edge_mask is not None
         target = torch.where(graph.edge_mask[:given], target, graph.num_targets)
         return ops.scatter(edge_attr, target, 0, None, graph.num_targets + 1, fill)[: shape[0]]

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
+from gdl_kit._internal import torch_private
 from gdl_kit.ops._for_kit import check_floating, check_tensor, full_precision, widen
 
 
 class BatchNorm1d(torch.nn.BatchNorm1d):
-    """Adds no state to torch's, so that assigning `__class__` converts a layer."""
+    """torch's `BatchNorm1d` with masks. It adds no state, so `convert` only sets `__class__`."""
 
     _masks: tuple[Tensor, ...] = ()  # only inside a `masked` block
 
@@ -19,13 +19,13 @@ class BatchNorm1d(torch.nn.BatchNorm1d):
         return _normalize(self, input, mask, allow_single=False)
 
     def train(self, mode: bool = True) -> "BatchNorm1d":
-        # Gives a converted layer its own attribute. Left to the first block, that change would make
-        # torch.compile start again on the second call.
+        # Copies the class attribute to a converted layer. If the first `masked` block created the
+        # instance attribute, torch.compile would compile again on the second call.
         self._masks = self._masks
         return super().train(mode)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy made inside a block would keep its masks for good."""
+        """Leaves out the masks, or a copy made inside a `masked` block would keep them for ever."""
         return {**super().__getstate__(), "_masks": ()}
 
 
@@ -98,7 +98,7 @@ def _norms_of(model: torch.nn.Module) -> list[BatchNorm1d]:
     for name, module in model.named_modules():
         if isinstance(module, BatchNorm1d):
             norms.append(module)
-        elif isinstance(module, (_BatchNorm, pyg.HeteroBatchNorm)):
+        elif isinstance(module, (torch_private.BatchNormBase, pyg.HeteroBatchNorm)):
             raise TypeError(
                 f"{name or 'the model'} is a {type(module).__name__} that would count the padding; "
                 "use gdl_kit.nn.BatchNorm, or gdl_kit.nn.convert(model)"
@@ -162,7 +162,7 @@ def _running_statistics(norm: BatchNorm1d) -> tuple[Tensor, Tensor]:
 def _batch_statistics(
     norm: BatchNorm1d, values: Tensor, mask: Tensor | None, allow_single: bool
 ) -> tuple[Tensor, Tensor]:
-    """Counts stay tensors: reading one back would stall the device."""
+    """The batch's mean and variance. Counts stay tensors, as reading one would stall the device."""
     dims, length = ([0], 1) if values.dim() == 2 else ([0, 2], values.size(2))
     if len(values) * length == 1:
         raise ValueError(

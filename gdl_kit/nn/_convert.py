@@ -23,7 +23,7 @@ _REPLACEMENTS: dict[type[Module], type[Module]] = {
     torch.nn.BatchNorm1d: _batch_norm.BatchNorm1d,
     torch.nn.Embedding: _embedding.Embedding,
 }
-# What a reader of the report would otherwise take for converted.
+# Listed in the report as left, so that its reader does not assume that they were converted.
 _NO_COUNTERPART = (
     pyg.MessagePassing,
     pyg.HeteroBatchNorm,
@@ -34,9 +34,10 @@ _NO_COUNTERPART = (
 
 @dataclass(frozen=True, repr=False)
 class ConversionReport:
-    """Keyed by the names of `model.named_modules()`, in that order; "" is the model itself.
+    """Which modules `convert` swapped, and which it left unchanged.
 
-    `swapped` gives each module's class name, and `left` its class name and the reason.
+    Both dicts are keyed by the names of `model.named_modules()`, in that order; "" is the model
+    itself. `swapped` gives each module's class name, and `left` its class name and the reason.
     """
 
     swapped: dict[str, str]
@@ -110,5 +111,9 @@ def _obstacle(module: Module) -> str | None:
         setting = _layer.unsupported(module)
         # Only the call shows whether the graph is bipartite, and a swap must not break a model.
         if module.flow == "target_to_source" and not isinstance(module, pyg.GCNConv):
-            setting = setting or "flow='target_to_source' on a bipartite graph, which it may get"
-    return setting and f"the kit's does not support {setting}"
+            setting = setting or (
+                "flow='target_to_source' on a bipartite graph, and this layer might be given one"
+            )
+    if setting is None:
+        return None
+    return f"gdl_kit's {type(module).__name__} does not support {setting}"

@@ -100,9 +100,10 @@ class SAGEConv(_layer.Layer, pyg.SAGEConv):
         return F.normalize(out, dim=-1) if self.normalize else out
 
     def _weights_go_first(self, source: Tensor, graph: Graph) -> bool:
-        """A sum or mean commutes with the weights, so the narrower of the two can travel.
+        """Whether to apply the linear layer before aggregating, rather than after.
 
-        Aggregating first has one advantage: an input without gradients needs no backward pass.
+        For a sum or mean both orders give the same result, and aggregating fewer channels is
+        faster. But aggregating first needs no backward pass if the input has no gradient.
         """
         linears = self.lin_l, self.lin_r
         return (

@@ -12,8 +12,8 @@ class Embedding(torch.nn.Embedding):
     """`torch.nn.Embedding` through `gather`, with the same arguments, values and gradients.
 
     On a Gaudi 2 with release 1.18, others saw torch's learn slowly or not at all, and fail with
-    `sparse=True`. This one never calls the suspect, `embedding_dense_backward`. The workaround is
-    untested on hardware. `sparse`, `max_norm` and `scale_grad_by_freq` are refused.
+    `sparse=True`. This class never calls `embedding_dense_backward`, the suspected cause. The
+    workaround is untested on hardware. `sparse`, `max_norm` and `scale_grad_by_freq` are refused.
 
     The gradient of a 16-bit table is summed in float32, which costs a float32 copy of the table.
 
@@ -73,9 +73,9 @@ class Embedding(torch.nn.Embedding):
 
 
 def unsupported(table: torch.nn.Embedding) -> str | None:
-    """The setting of torch's embedding that the kit's cannot honour, and what to do instead."""
+    """The setting of torch's embedding that this class does not support, and what to do instead."""
     if table.sparse:
-        return "sparse=True, which fails on Gaudi; use sparse=False, and Adam for SparseAdam"
+        return "sparse=True, which fails on Gaudi; use sparse=False, and Adam, not SparseAdam"
     if table.max_norm is not None:
         return f"max_norm={table.max_norm}; rescale the weight after each optimizer step"
     if table.scale_grad_by_freq:

@@ -1,6 +1,6 @@
 """What the layers share. Each is a subclass of PyG's that replaces `forward` and adds no state.
 
-So arguments, initial weights and checkpoints are PyG's, and `to_hetero` knows them for layers.
+So arguments, initial weights and checkpoints are PyG's, and `to_hetero` recognises the layers.
 """
 
 from typing import Any
@@ -21,17 +21,17 @@ _HOOKS = tuple(f"_{step}_forward{when}_hooks" for step in _HOOKED_STEPS for when
 
 class Layer:
     def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
-        """PyG would generate `propagate` from our `forward`, which never calls it: keep PyG's."""
+        """Stops PyG from generating `propagate` from our `forward`, which never calls it."""
 
 
 def unsupported(layer: MessagePassing) -> str | None:
     """The setting of a PyG layer that the kit's version cannot honour, if there is one."""
     attends = hasattr(layer, "att_src")
-    reductions = _REDUCTIONS[:2] if attends else _REDUCTIONS
+    reductions = ("add", "sum") if attends else _REDUCTIONS
     if layer.aggr not in reductions:
         return f"aggr={layer.aggr!r}; it supports {', '.join(reductions)}"
     if layer.decomposed_layers != 1:
-        return f"decomposed_layers={layer.decomposed_layers}, and keeps no messages to decompose"
+        return f"decomposed_layers={layer.decomposed_layers}; it has no message step to split up"
     return None
 
 
@@ -45,7 +45,11 @@ def refuse_unsupported(layer: MessagePassing, options: dict[str, Any]) -> None:
 
 
 def needs_pyg(layer: MessagePassing, edges: Any) -> bool:
-    """Explainers and hooks act on PyG's own steps, and a sparse matrix has its own rules there."""
+    """Whether PyG's own `forward` must run.
+
+    Explainers and message hooks act on PyG's message-passing steps, which the kit's layers skip.
+    PyG also has its own rules for edges that are given as a sparse matrix.
+    """
     watched = bool(layer.explain) or any(getattr(layer, hooks) for hooks in _HOOKS)
     if isinstance(edges, Graph):
         if watched:
@@ -72,7 +76,7 @@ def as_graph(layer: MessagePassing, edges: Graph | Tensor, x: Pair, size: Size =
             edges, (sources, next(n for n in (stated, targets, sources) if n is not None))
         )
     found = edges.num_sources, edges.num_targets
-    for name, counts in (("x has", (sources, targets)), ("size names", size or (None, None))):
+    for name, counts in (("x has", (sources, targets)), ("size gives", size or (None, None))):
         if any(n is not None and n != has for n, has in zip(counts, found, strict=True)):
             raise ValueError(
                 f"the graph has {found[0]} sources and {found[1]} targets, "

@@ -12,7 +12,7 @@ def global_add_pool(x: Tensor, batch: Tensor | None, size: int | None = None) ->
     Args:
         x: `[nodes]` or `[..., nodes, features]`.
         batch: `[nodes]`, each node's graph. None means that there is one graph.
-        size: the number of graphs, `batch.num_graphs`. Left out, it is read back from `batch`,
+        size: the number of graphs, `batch.num_graphs`. By default it is read from `batch`,
             which waits for the device and breaks a compiled graph.
     """
     return _pool(x, batch, size, "sum")

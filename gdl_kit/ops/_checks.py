@@ -1,4 +1,4 @@
-"""Argument checks. Only the `check_*_values` ones read a tensor, and so wait for the device."""
+"""Argument checks. Only those named `check_*_values` read values, which waits for the device."""
 
 import operator
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def check_floating(function: str, src: Tensor) -> None:
 
 
 def check_out(out: Tensor, src: Tensor, dim: int, size: int | None = None) -> None:
-    """`out` must be like `src` except along `dim`, where it has `size` if that is fixed."""
+    """`out` must match `src` except along `dim`. There it must have `size`, if that is given."""
     check_tensor("out", out)
     if out.dtype != src.dtype or out.device != src.device:
         raise TypeError(
@@ -79,6 +79,7 @@ def as_size(name: str, size: Any) -> int:
 
 
 def check_index_values(name: str, index: Tensor, size: int) -> None:
+    """`check_range` for a tensor that cannot become an array, as inside `torch.func.grad`."""
     if index.numel() == 0:
         return
     low, high = int(index.min()), int(index.max())

@@ -23,7 +23,9 @@ SPLINE_OPS = ["spline_basis", "spline_weighting"]
 def signature(function):
     if hasattr(function, "schema"):  # TorchScript
         arguments = function.schema.arguments
-        return [a.name + f"={a.default_value!r}" * a.has_default_value() for a in arguments]
+        return [
+            f"{a.name}={a.default_value!r}" if a.has_default_value() else a.name for a in arguments
+        ]
     parameters = inspect.signature(function).parameters.values()
     return [p.name if p.default is p.empty else f"{p.name}={p.default!r}" for p in parameters]
 

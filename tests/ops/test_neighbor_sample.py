@@ -96,7 +96,7 @@ def test_a_sample_is_a_subgraph(directed, disjoint, replace, device, monkeypatch
     pairs = list(zip(trees.tolist(), nodes.tolist(), strict=True))
 
     assert nodes[:4].tolist() == seed.tolist()
-    assert len(set(pairs)) == len(pairs) - (not disjoint)  # only the repeated seed repeats
+    assert len(set(pairs)) == len(pairs) - (0 if disjoint else 1)  # one seed is given twice
     assert (sum(out[4]), sum(out[5])) == (len(nodes), len(ids))
     assert torch.equal(nodes[owners], row[ids]) and torch.equal(nodes[ends], col[ids])
     assert torch.equal(trees[owners], trees[ends])

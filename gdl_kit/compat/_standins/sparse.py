@@ -65,7 +65,7 @@ def _csr(rowptr: Tensor, col: Tensor, value: Tensor | None) -> SparseTensor:
     return SparseTensor(rowptr=rowptr, col=col, value=value, is_sorted=True)
 
 
-# The arguments that go unused here serve the compiled backward pass.
+# The arguments that are unused here are needed only by torch_sparse's own backward pass.
 def csr_sum(
     row: Any,
     rowptr: Tensor,
@@ -108,7 +108,10 @@ def _from(home: Any, names: str) -> dict[str, Any]:
 
 
 def _allow_files_of_torch_sparse() -> None:
-    """`torch.load` knows a class by the name in the file; before torch 2.6, only by its own."""
+    """Lets `torch.load(weights_only=True)` read matrices that the real torch_sparse saved.
+
+    That needs the kit's classes allowed under torch_sparse's names, which torch can do from 2.6.
+    """
     spec = importlib.util.find_spec("torch_sparse")
     if spec is not None and spec.origin == "gdl_kit.compat" and torch.__version__ >= "2.6":
         torch.serialization.add_safe_globals(

@@ -28,8 +28,12 @@ def cover(needs: Sequence[Bucket]) -> Bucket:
     return Bucket(*map(max, zip(*needs, strict=True)))
 
 
-def choose(needs: Sequence[Bucket], count: int) -> list[Bucket]:
-    """Steps up to a little over the largest batch seen, then a reserve that is free until used."""
+def choose_buckets(needs: Sequence[Bucket], count: int) -> list[Bucket]:
+    """Up to `count` buckets for batches like those in `needs`.
+
+    They are quantiles of the sizes seen, then one a little over the largest, then a reserve of
+    twice the largest. The reserve costs nothing unless a batch needs it.
+    """
     top = cover(needs)
     if count == 1:
         return [_scaled(top, 1.25)]
@@ -39,7 +43,7 @@ def choose(needs: Sequence[Bucket], count: int) -> list[Bucket]:
     return list(dict.fromkeys([*buckets, _scaled(top, 1.1), _scaled(top, 2)]))
 
 
-def given(sizes: Any, needs: Sequence[Bucket]) -> list[Bucket]:
+def read_buckets(sizes: Any, needs: Sequence[Bucket]) -> list[Bucket]:
     """The user's buckets, smallest first, with the lengths that they leave out filled in."""
     try:
         buckets = [Bucket(*map(operator.index, size)) for size in sizes]
@@ -60,7 +64,7 @@ def given(sizes: Any, needs: Sequence[Bucket]) -> list[Bucket]:
 
 
 def grown(largest: Bucket, need: Bucket) -> Bucket:
-    """Half as much again as is needed, so that growing stays rare."""
+    """Raises each length that is too small to 1.5 times the need, so that this happens rarely."""
     sizes = [
         room if room >= wanted else math.ceil(1.5 * wanted)
         for room, wanted in zip(largest, need, strict=True)
@@ -74,7 +78,7 @@ def _scaled(bucket: Bucket, factor: float) -> Bucket:
 
 
 def _distinct(bucket: Bucket) -> Bucket:
-    """`masked` tells the kinds of row apart by their number."""
+    """Makes the numbers of nodes and edges unique, since `masked` picks a mask by its length."""
     while bucket.nodes in bucket[2:]:
         bucket = bucket._replace(nodes=bucket.nodes + 8)
     while bucket.edges and bucket.edges in (bucket.nodes, *bucket[2:]):

@@ -55,7 +55,10 @@ def is_pointer(batch: Data, key: str) -> bool:
 
 
 class Layout:
-    """Learns from several batches, since in one the number of nodes may equal that of edges."""
+    """Works out from their lengths which kind of row the tensors of a loader's batches have.
+
+    It combines several batches, since a single one may have as many nodes as edges.
+    """
 
     def __init__(self) -> None:
         self._kinds: dict[str, list[str]] = {}
@@ -86,7 +89,7 @@ class Layout:
 
 
 def _likely_kinds(key: str, rows: dict[str, int]) -> list[str]:
-    """The name decides where the lengths do not."""
+    """The kinds of row that a tensor of this name may have, most likely first."""
     if key in _SEED_KEYS and "seeds" in rows:
         return ["seeds"]
     if key.startswith("edge_label") and "pairs" in rows:

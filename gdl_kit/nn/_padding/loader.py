@@ -1,4 +1,4 @@
-"""The loader wrapper."""
+"""The class `PaddedLoader`."""
 
 import itertools
 import random
@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from gdl_kit.nn._padding import buckets as _buckets
 from gdl_kit.nn._padding import layout, pad
-from gdl_kit.nn._padding.buckets import Bucket
+from gdl_kit.nn._padding.buckets import Bucket, choose_buckets, cover, grown, holds, read_buckets
 
 _SURVEY_BATCHES, _SURVEY_EPOCHS = 32, 4
 
@@ -30,7 +29,7 @@ class PaddedLoader:
     lengths, also in a short last batch. Batch norms get the masks through `masked`.
 
     Args:
-        loader: it is read here for up to 32 batches, and the random generators are then put back.
+        loader: the constructor reads up to 32 batches, then restores the random generators.
         buckets: the largest number of sizes to choose, or the sizes: `(nodes, edges)` pairs, or
             another loader's `buckets`. A batch that fits none adds a larger one, with a warning.
     """
@@ -44,9 +43,9 @@ class PaddedLoader:
         self._layout = layout.Layout()
         needs = self._survey()
         if isinstance(buckets, int) and buckets >= 1:
-            self._buckets = _buckets.choose(needs, buckets)
+            self._buckets = choose_buckets(needs, buckets)
         else:
-            self._buckets = _buckets.given(buckets, needs)
+            self._buckets = read_buckets(buckets, needs)
 
     @property
     def buckets(self) -> tuple[Bucket, ...]:
@@ -55,7 +54,7 @@ class PaddedLoader:
 
     @property
     def dataset(self) -> Any:
-        """The wrapped loader's."""
+        """The wrapped loader's dataset."""
         return self.loader.dataset  # type: ignore[attr-defined]
 
     def __len__(self) -> int:
@@ -85,11 +84,11 @@ class PaddedLoader:
 
     def _bucket_for(self, batch: Data, rows: dict[str, int]) -> Bucket:
         for bucket in self._buckets:
-            if _buckets.holds(bucket, pad.need(batch, rows, bucket.seeds)):
+            if holds(bucket, pad.need(batch, rows, bucket.seeds)):
                 return bucket
-        bucket = _buckets.cover(self._buckets)
-        while not _buckets.holds(bucket, need := pad.need(batch, rows, bucket.seeds)):
-            bucket = _buckets.grown(bucket, need)
+        bucket = cover(self._buckets)
+        while not holds(bucket, need := pad.need(batch, rows, bucket.seeds)):
+            bucket = grown(bucket, need)
         self._buckets.append(bucket)
         counts = ", ".join(f"{count} {kind}" for kind, count in rows.items())
         warnings.warn(

@@ -75,7 +75,7 @@ def _holds_node_ids(key: str, kind: str, rows: dict[str, int]) -> bool:
 
 
 def _spread(start: int, stop: int, count: int) -> Tensor:
-    """Ids in rising order, evenly: piled on one node, padding edges could overflow its sum."""
+    """Evenly spread ids. If all padding edges met at one node, its sum could overflow."""
     return start + torch.arange(count) * (stop - start) // max(count, 1)
 
 
@@ -100,7 +100,7 @@ def _add_graphs(out: Data, kinds: dict[str, str], bucket: Bucket) -> None:
 
 
 def _fix_numbers(out: Data, bucket: Bucket) -> None:
-    """A Python number that changes from batch to batch makes torch.compile start again."""
+    """A Python number that changes from batch to batch makes torch.compile compile again."""
     if layout.leads_with_seeds(out):
         out.batch_size = bucket.seeds
     for key, size in (("num_nodes", bucket.nodes), ("num_edges", bucket.edges)):

@@ -1,4 +1,4 @@
-"""A graph's structure, without weights: the edges grouped by either end, made on first need."""
+"""A graph's structure, without weights. Edges are grouped by either end when first needed."""
 
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal import torch_private
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import to_array
 from gdl_kit.ops._host.sorted_rows import Rows, is_not_traced
@@ -19,18 +20,21 @@ _Value = TypeVar("_Value")
 
 
 def remember(cache: dict[Any, Any], key: Hashable, make: Callable[[], _Value]) -> _Value:
-    """`make()`, once. A compiled graph uses what is there, and otherwise holds the recipe."""
+    """Returns `cache[key]`, after storing `make()` there if it is missing.
+
+    Under `torch.compile` or `torch.func` nothing new is stored, so `make` runs in every call.
+    """
     if key in cache:
         return cache[key]
-    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
+    if torch.compiler.is_compiling() or torch_private.in_function_transform():
         return make()
-    with torch.inference_mode(False):  # or an evaluation would leave tensors that cannot train
+    with torch.inference_mode(False):  # what an evaluation caches must also work in training
         value = cache[key] = make()
     return value
 
 
 def full_precision(like: Tensor) -> AbstractContextManager[Any]:
-    """Gaudi's autocast lowers every product to bfloat16, also one that is about to be summed."""
+    """Turns off Gaudi's autocast, which computes even the terms of a long sum in bfloat16."""
     return torch.autocast("hpu", enabled=False) if like.device.type == "hpu" else nullcontext()
 
 
@@ -45,7 +49,7 @@ class Edges:
         self._kept: dict[str, tuple[Tensor, int, dict[int, np.ndarray]]] = {}
 
     def check_values(self) -> None:
-        """On the host this is free. Elsewhere it would stall the device, and is left to torch."""
+        """Checks the ids of a CPU graph. On a device this would wait, so it is left to torch."""
         if is_not_traced(self.index) and self.index.is_cpu and self.index.numel():
             highest = to_array(self.index).view(np.uint64).max(axis=1)  # a negative id is huge
             for end, name in enumerate(("a source in edge_index", "a target in edge_index")):
@@ -61,11 +65,14 @@ class Edges:
             self.cache, ("node", end), lambda: torch.where(mask, self.index[end], self.sizes[end])
         )
 
+    def count_groups(self, end: int) -> int:
+        return self.sizes[end] if self.mask is None else self.sizes[end] + 1
+
     def groups(self, end: int, rank: int) -> Groups:
         return _PreparedGroups(self, end, rank)
 
     def rows(self, end: int) -> Rows:
-        size = self.sizes[end] + (self.mask is not None)
+        size = self.count_groups(end)
         return remember(self.cache, ("rows", end), lambda: Rows(self.node(end), size))
 
     def others(self, end: int) -> np.ndarray:
@@ -80,13 +87,16 @@ class Edges:
         return remember(self.cache, ("others", end), in_order)
 
     def keep_weights(self, role: str, weight: Tensor) -> Tensor:
-        """Note weights that will come again unchanged, so that it pays to sort them."""
+        """Records that these weights will be used again unchanged, so a sorted copy may be kept."""
         if is_not_traced(weight) and not weight.requires_grad and not weight.is_inference():
             self._kept[role] = weight, weight._version, {}
         return weight
 
     def weights(self, weight: Tensor, end: int) -> tuple[np.ndarray | None, np.ndarray]:
-        """Where each edge of `rows(end)` finds its weight (None: in turn), and the weights."""
+        """The position of the weight of each edge of `rows(end)`, and the weights.
+
+        The positions are None if the weights are already in the order of those edges.
+        """
         for kept, version, by_end in self._kept.values():
             same = kept.data_ptr() == weight.data_ptr() and kept.numel() == weight.numel()
             if same and kept._version == version and weight.is_contiguous():
@@ -114,8 +124,7 @@ class _PreparedGroups(Groups):
     prepared = True
 
     def __init__(self, edges: Edges, end: int, rank: int) -> None:
-        size = edges.sizes[end] + (edges.mask is not None)
-        super().__init__(align(edges.node(end), rank, 0), 0, size)
+        super().__init__(align(edges.node(end), rank, 0), 0, edges.count_groups(end))
         self.edges = edges
         self.end = end
 

@@ -1,4 +1,4 @@
-"""The public face of a prepared graph."""
+"""The public class `Graph`."""
 
 from __future__ import annotations
 
@@ -24,17 +24,18 @@ from gdl_kit.ops._scatter import composite, reductions
 
 
 class Graph:
-    """An edge list, with everything that layers derive from it made once, on first need.
+    """An edge list that caches what layers derive from it, such as degrees and sorted edges.
 
     Messages flow from `edge_index[0]` to `edge_index[1]`. Duplicate edges count twice. The graph
     keeps the tensors that it is given, so do not change them in place.
 
     Args:
         edge_index: `[2, E]`, int64 or int32.
-        num_nodes: a count, or `(sources, targets)` for a bipartite graph. Left out, it is the
-            largest id plus one, which is read back and misses trailing isolated nodes.
+        num_nodes: a count, or `(sources, targets)` for a bipartite graph. By default it is the
+            largest id plus one. Reading that waits for the device, and misses isolated nodes with
+            higher ids.
         edge_weight: `[E]`. It may require gradients.
-        edge_mask: `[E]`, bool. An edge marked False takes no part in anything, but keeps its place
+        edge_mask: `[E]`, bool. An edge marked False is ignored by every method, but keeps its place
             in per-edge tensors, so shapes stay fixed.
 
     >>> graph = Graph(torch.tensor([[0, 1, 2], [1, 2, 1]]), 3)
@@ -122,7 +123,7 @@ class Graph:
         return moved
 
     def t(self) -> Graph:
-        """Every edge reversed."""
+        """The graph with every edge reversed."""
         edges = self._edges
 
         def reverse() -> Edges:
@@ -133,16 +134,17 @@ class Graph:
         )
 
     def with_weights(self, edge_weight: Tensor | None) -> Graph:
-        """The same edges, still sorted, with other weights or with none."""
+        """The graph with other weights, or with none. It shares this graph's sorted edges."""
         if edge_weight is self._weight:
             return self
         arguments.check_weight(edge_weight, self._edges)
         return _assemble(self._edges, edge_weight)
 
     def with_self_loops(self, fill_value: float = 1.0) -> Graph:
-        """Exactly one loop on each node, as the last N of E + N edges; earlier loops are masked.
+        """The graph with exactly one self-loop on each node.
 
-        A node that had a loop keeps its weight, and the others get `fill_value`.
+        It has E + N edges: the N new loops come last, and the loops that were there are masked.
+        If a node had a loop, its new loop has that weight. The other loops get `fill_value`.
         """
 
         def make() -> Graph:
@@ -158,9 +160,10 @@ class Graph:
     def normalized(
         self, add_self_loops: bool = True, fill_value: float = 1.0, dtype: torch.dtype | None = None
     ) -> Graph:
-        """GCN's weights, `w / sqrt(d[source] * d[target])`, with `d` the weighted in-degree.
+        """The graph with GCN's weights, `w / sqrt(d[source] * d[target])`.
 
-        They are float32, or float64 if `dtype` or the graph's own weights are.
+        `d` is the weighted in-degree. The weights are float32, unless `dtype` or the graph's own
+        weights are float64.
         """
         _ = self.num_nodes  # refuses a bipartite graph
         double = dtype == torch.float64 or getattr(self._weight, "dtype", None) == torch.float64
@@ -198,7 +201,7 @@ class Graph:
                 return quick
         if edge_weight is None and weight is not None and is_not_traced(x):
             self._uses += 1
-            if self._uses == 2:  # a graph that is kept: from now on, read its weights in order
+            if self._uses == 2:  # the graph is being reused, so sorting its weights will pay off
                 self._edges.keep_weights("own", weight)
         heads = arguments.count_heads(weight, x, self._edges)
         values = reductions.widen(x).reshape(len(x), heads, math.prod(x.shape[1:]) // max(heads, 1))
@@ -222,7 +225,7 @@ class Graph:
         return self._edges.spread(values, side).to(x.dtype)
 
     def scatter(self, messages: Tensor, reduce: str = "sum") -> Tensor:
-        """`scatter` of `[E, ...]` onto the targets, on an index that is already sorted."""
+        """Reduces `[E, ...]` messages onto their targets, reusing the graph's sorted edges."""
         _checks.check_choice("reduce", reduce, ("sum", "add", "mean", "mul", "max", "min"))
         arguments.check_rows("messages", messages, self.num_edges, "edge", self._edges)
         groups = self._edges.groups(TARGET, messages.dim())
@@ -273,7 +276,7 @@ class Graph:
             if edge_score is not None:
                 arguments.check_rows("edge_score", edge_score, self.num_edges, "edge", self._edges)
                 scores = scores + edge_score
-            # Masked edges compete only with each other, and aggregate() passes them over.
+            # Masked edges compete only with each other, and aggregate() ignores them.
             groups = self._edges.groups(TARGET, scores.dim())
             weight = composite.softmax(F.leaky_relu(scores, negative_slope), groups)
             weight = F.dropout(weight, dropout)
@@ -283,13 +286,15 @@ class Graph:
     def __repr__(self) -> str:
         sources, targets = self._edges.sizes
         nodes = sources if sources == targets else (sources, targets)
-        extras = ", weighted" * (self._weight is not None) + ", masked" * (
-            self.edge_mask is not None
-        )
-        return f"Graph(num_nodes={nodes}, num_edges={self.num_edges}{extras})"
+        fields = [f"num_nodes={nodes}", f"num_edges={self.num_edges}"]
+        if self._weight is not None:
+            fields.append("weighted")
+        if self.edge_mask is not None:
+            fields.append("masked")
+        return f"Graph({', '.join(fields)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Format 1 is a call of the public constructor, so it outlives changes in here."""
+        """A saved graph (format 1) is a call of the constructor, so the internals may change."""
         return Graph, (self.edge_index, self._edges.sizes, self._weight, self.edge_mask)
 
     def _derive(self, key: Hashable, make: Callable[[], Graph]) -> Graph:

@@ -14,7 +14,7 @@ from gdl_kit.ops._scatter.safe_gather import gather
 
 
 def looped(edges: Edges) -> Edges:
-    """With fewer sources than targets, or the reverse, only the ids on both sides get a loop."""
+    """Adds self-loops. In a bipartite graph, only ids that exist on both sides get one."""
     ids = torch.arange(min(edges.sizes), device=edges.index.device)
     kept = edges.index[SOURCE] != edges.index[TARGET]
     if edges.mask is not None:
@@ -24,7 +24,7 @@ def looped(edges: Edges) -> Edges:
 
 
 def looped_weights(edges: Edges, weight: Tensor, fill_value: float) -> Tensor:
-    """A node that had a loop keeps its weight: the last one's, if it had several, as in PyG."""
+    """The weights for `looped`. As in PyG, a new loop has the weight of the node's last old one."""
     count = min(edges.sizes)
     if len(weight) == 0:
         return torch.cat([weight, weight.new_full([count], fill_value)])

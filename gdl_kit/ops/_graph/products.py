@@ -1,7 +1,8 @@
 """Sums and maxima over neighbours that keep no edges x features tensor for the backward pass.
 
 Node values are [nodes, heads, width] and edge weights [edges, heads], in one floating point type.
-`end` is where the results arrive. The sum and the per-edge dot product are each other's gradient.
+`end` is the end of the edges, SOURCE or TARGET, at which results are collected. The gradient of the
+sum uses the per-edge dot product, and the gradient of that product uses the sum.
 """
 
 from collections.abc import Iterator
@@ -19,12 +20,12 @@ from gdl_kit.ops._scatter.safe_gather import gather
 
 # A GPU works through the edges in pieces of this many elements.
 CHUNK_ELEMENTS = 2**25
-# Up to this many, one thread on unsorted edges beats sorting them for several.
+# Up to this many elements, one thread on unsorted edges is faster than sorting for several threads.
 BLOCK_ELEMENTS = 2**23
 
 
 def neighbour_sum(x: Tensor, weight: Tensor | None, edges: Edges, end: int = TARGET) -> Tensor:
-    # On Gaudi, plain operators on whole tensors: its compiler sees them, and shapes stay fixed.
+    # Gaudi gets plain operators on whole tensors, so its compiler sees them and shapes stay fixed.
     if x.device.type != "hpu" and is_not_traced(x, weight):
         return _Sum.apply(x, weight, edges, end)
     return edges.trim(edges.groups(end, 3).add(_messages(x, weight, edges, 1 - end)), end)

@@ -1,4 +1,4 @@
-"""What work on the host needs: arrays in and out, and seeds."""
+"""Helpers for work on the host: conversion between tensors and arrays, and random seeds."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -7,18 +7,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal import torch_private
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def untraced(function: _Function) -> _Function:
-    """Keeps `torch.compile` out of a function that works on structure."""
-    return cast(_Function, torch._disable_dynamo(function))
+    """Stops `torch.compile` from tracing a function that works on graph structure with NumPy."""
+    return cast(_Function, torch_private.hide_from_dynamo(function))
 
 
 def to_array(tensor: Tensor) -> np.ndarray:
-    """Contiguous, so that each kernel is compiled for one layout. Shares memory where it can."""
+    """The tensor as an array on the host, which shares its memory where it can.
+
+    The array is always contiguous, so that numba compiles each kernel for one layout only.
+    """
     if tensor.is_cpu and not tensor.requires_grad and tensor.is_contiguous():
-        return tensor.numpy()  # each call below lets go of the interpreter's lock
+        return tensor.numpy()  # skips the calls below, each of which releases the GIL
     return tensor.detach().cpu().contiguous().numpy()
 
 

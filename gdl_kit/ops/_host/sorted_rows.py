@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal import torch_private
 from gdl_kit.ops._host.arrays import to_array
 from gdl_kit.ops._host.threads import over_ranges
 
@@ -23,19 +24,23 @@ _madvise = ctypes.CDLL(None).madvise if hasattr(mmap, "MADV_HUGEPAGE") else None
 
 
 def is_not_traced(*tensors: Tensor | None) -> bool:
-    """Whether nothing compiles, traces or transforms these: all that needs torch's operators."""
+    """Whether these are plain tensors, and nothing is compiling, tracing or transforming the call.
+
+    Compilers, dispatch modes and `torch.func` see only torch's operators, not the host kernels.
+    """
     if torch.compiler.is_compiling():
         return False
     return (
         all(t is None or type(t) in (Tensor, torch.nn.Parameter) for t in tensors)
-        and not torch._C._len_torch_dispatch_stack()
-        and not torch._C._are_functorch_transforms_active()
-        and torch.autograd.forward_ad._current_level < 0
+        and not torch_private.count_modes()
+        and not torch_private.in_function_transform()
+        and not torch_private.in_forward_mode_autograd()
         and not torch.jit.is_tracing()
     )
 
 
 def suits_host(values: Tensor, elements: int) -> bool:
+    """Whether the host kernels can take `values`, and pay off for work on that many elements."""
     return (
         is_not_traced(values)
         and values.is_cpu
@@ -67,7 +72,7 @@ def take_rows_on_host(table: Tensor, rows: np.ndarray) -> Tensor | None:
 
 
 def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    """`torch.empty` in huge pages, where Linux has them: their first touch is far cheaper."""
+    """`torch.empty`, in huge pages if Linux offers them: they cause far fewer page faults."""
     tensor = torch.empty(shape, dtype=dtype, device="cpu")
     # malloc reuses smaller blocks, whose pages have been touched already.
     if _madvise is not None and tensor.nbytes >= 2**25:
@@ -93,7 +98,10 @@ class Rows:
         self.size = size
 
     def run(self, kernel: str, width: int, *args: Any, groups: int | None = None) -> None:
-        """Run one of `_kernels.rows` on the first `groups`, with equal edges for each thread."""
+        """Runs a kernel of `kernels/rows.py` on all groups, or on the first `groups` of them.
+
+        Each thread gets about the same number of edges.
+        """
         from gdl_kit.ops._host.kernels import rows
 
         groups = self.size if groups is None else groups

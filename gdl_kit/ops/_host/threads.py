@@ -1,7 +1,8 @@
-"""Runs a kernel on several threads: torch's own, where they can be borrowed.
+"""Runs a kernel on several threads, using torch's own OpenMP threads where that is possible.
 
-After each operator, torch's OpenMP workers spin for a while, so our threads would find the cores
-taken. numba's threading layers abort in a forked worker, or when two threads call at once.
+After each operator those threads busy-wait for a while, so separate threads would compete with them
+for the cores. numba's threading layers are no alternative: they abort in a forked worker, or when
+two threads call at once.
 """
 
 import ctypes
@@ -20,7 +21,7 @@ _forked = False
 
 
 def in_parallel(kernel: Callable[..., Any], count: int, *args: Any, grain: int = 1) -> None:
-    """Cover `range(count)` with calls of `kernel(start, stop, *args)` of at least `grain`."""
+    """Run `kernel(start, stop, *args)` over `range(count)`, in parts of at least `grain` items."""
     parts = max(1, min(torch.get_num_threads(), count // grain))
     over_ranges(kernel, [count * part // parts for part in range(parts + 1)], *args)
 
@@ -33,7 +34,7 @@ def over_ranges(kernel: Callable[..., Any], bounds: Sequence[int], *args: Any) -
         try:
             for part in waiting:
                 kernel(*part, *args)
-        except BaseException as error:  # it cannot unwind through OpenMP
+        except BaseException as error:  # an exception cannot pass through OpenMP's C code
             errors.append(error)
 
     threads = len(bounds) - 1
@@ -77,7 +78,7 @@ def allow_openmp_after_fork() -> None:
 
 
 def _after_fork() -> None:
-    """A child inherits the records of its parent's threads, but not the threads."""
+    """A forked child has none of its parent's threads, though OpenMP and the pool expect them."""
     global _forked
     _forked = True
     _pool.cache_clear()

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import draw_seed, to_array, to_tensor, untraced
 from gdl_kit.ops._points.inputs import as_ids, as_numbers, as_rows
@@ -20,7 +21,7 @@ def grid_cluster(
     Args:
         pos: [N, D] or [N], the points.
         size: [D], a voxel's edge lengths.
-        start: [D], the grid's lowest corner; the points' if left out.
+        start: [D], the grid's lowest corner. By default it is the points' minimum on each axis.
         end: [D], its highest corner. A point outside the grid may share a number with one inside.
 
     >>> grid_cluster(torch.tensor([[0.0, 0.0], [7.0, 1.0], [2.0, 6.0]]), torch.tensor([5, 5]))
@@ -57,8 +58,8 @@ def graclus_cluster(
 ) -> Tensor:
     """Pairs each node, in random order, with a neighbour that is still free.
 
-    That is the neighbour of the heaviest edge, or without `weight` of a random one. Self-loops and
-    edges of negative weight pair nothing.
+    It takes the free neighbour with the heaviest edge, or a random one if there is no `weight`.
+    Self-loops and edges of negative weight are ignored.
 
     Returns:
         [num_nodes]: the lower index of each node's pair, or its own if it stays alone.
@@ -76,8 +77,8 @@ def graclus_cluster(
     if num_nodes is None:
         num_nodes = max(sources.max(initial=-1), targets.max(initial=-1)) + 1
     num_nodes = _checks.as_size("num_nodes", num_nodes)
-    _checks.check_index_values("row", torch.from_numpy(sources), num_nodes)
-    _checks.check_index_values("col", torch.from_numpy(targets), num_nodes)
+    check_range("row", sources, num_nodes)
+    check_range("col", targets, num_nodes)
 
     random = np.random.default_rng(draw_seed(generator))
     if weight is None:

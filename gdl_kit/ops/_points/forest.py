@@ -18,7 +18,7 @@ class Forest:
         self.points = points
         self.ptr = np.append(np.flatnonzero(np.diff(batch, prepend=-1)), len(batch))
         self.clouds = batch[self.ptr[:-1]]
-        # The more axes, the less a box prunes and the better a long vectorised scan pays.
+        # In more dimensions, bounding boxes exclude fewer points, so larger leaves are faster.
         width = points.shape[1]
         leaf_size = 32 if width <= 4 else 128 if width <= 12 else 256
         nodes, boxes, self.order, columns = build(points, self.ptr, leaf_size)
@@ -33,13 +33,16 @@ class Forest:
         skip_same_index: bool = False,
         query_row: int = 0,
     ) -> np.ndarray:
-        """[2, pairs]: each query in turn with its `cap` nearest points closer than `radius`."""
+        """Pairs each query with its `cap` nearest points that are closer than `radius`.
+
+        The result is `[2, pairs]`, sorted by query, with the queries in row `query_row`.
+        """
         from gdl_kit.ops._host.kernels.point_search import search, write_pairs
 
         cap = min(cap, int(np.diff(self.ptr).max()))
         roots = np.searchsorted(self.clouds, batch).clip(max=len(self.clouds) - 1)
         roots[self.clouds[roots] != batch] = -1
-        # In tree order, one query after another reads the same leaves.
+        # In the tree's order, consecutive queries read the same leaves, which stay in the cache.
         turns = self.order if queries is self.points else np.arange(len(queries))
         with np.errstate(over="ignore"):
             limits = (cap, self.points.dtype.type(radius * radius), skip_same_index)

@@ -23,10 +23,10 @@ def fps(
     *,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """From each cloud of n points, ceil(ratio * n), each the farthest from those before it.
+    """Farthest point sampling: picks ceil(ratio * n) points from each cloud of n points.
 
-    Ties go to the lowest index. So once every distinct position is taken, the cloud's first point
-    repeats, as in torch_cluster.
+    Each pick is the point that is farthest from the earlier picks, and ties go to the lowest index.
+    Once every distinct position is taken, the cloud's first point repeats, as in torch_cluster.
 
     Args:
         src: [N, ...], the points.
@@ -72,7 +72,7 @@ def fps(
 
 def _as_ratios(ratio: Tensor | float) -> np.ndarray:
     given = as_numbers("ratio", torch.as_tensor(ratio))
-    # torch_cluster's precision, on which the rounding up of a count can depend.
+    # Use the same precision as torch_cluster, since ceil(ratio * n) can depend on it.
     precise = given.dim() > 0 and given.dtype == torch.float64
     ratios = to_array(given if precise else given.float()).reshape(-1)
     outside = ratios[(ratios <= 0) | (ratios > 1)]

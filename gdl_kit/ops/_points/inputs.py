@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import to_array, untraced
 
@@ -16,7 +17,7 @@ _FLOAT64_LIMIT = 1e150
 
 
 def as_numbers(name: str, values: Tensor) -> Tensor:
-    """On the host, finite, and no narrower than float32 if floating."""
+    """The values on the host, checked to be finite, with 16-bit floats converted to float32."""
     _checks.check_tensor(name, values)
     if values.is_complex():
         raise TypeError(f"expected {name} to hold real numbers, got {values.dtype}")
@@ -43,7 +44,7 @@ def as_rows(name: str, points: Tensor, flatten: bool = False) -> Tensor:
 
 
 def as_points(name: str, points: Tensor, flatten: bool = False) -> np.ndarray:
-    """A matrix of a type in which its squared distances can be compared."""
+    """The points as a matrix: float32 if its squared distances fit that type, else float64."""
     array = to_array(as_rows(name, points, flatten))
     largest = max(-float(array.min(initial=0)), float(array.max(initial=0)))
     if largest > _FLOAT64_LIMIT:
@@ -95,7 +96,7 @@ def batch_to_ptr(batch: Tensor, size: int | None) -> Tensor:
     ids = as_ids("batch", batch)
     _check_sorted("batch", ids)
     size = int(ids.max(initial=-1)) + 1 if size is None else size
-    _checks.check_index_values("batch", torch.from_numpy(ids), size)
+    check_range("batch", ids, size)
     return torch.from_numpy(ids.searchsorted(np.arange(size + 1))).to(batch.device)
 
 

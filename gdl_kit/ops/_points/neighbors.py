@@ -1,4 +1,4 @@
-"""Neighbour search. One rule orders and caps all results: nearest first, then lowest index."""
+"""Neighbour search. Neighbours are ranked by distance, then by index, and a cap keeps the first."""
 
 import math
 
@@ -10,7 +10,7 @@ from gdl_kit.ops._host.arrays import to_tensor, untraced
 from gdl_kit.ops._points.forest import Forest
 from gdl_kit.ops._points.inputs import as_batch, as_points
 
-_FLOWS = ("target_to_source", "source_to_target")  # by the row that holds the centres
+_ROW_OF_CENTRES = {"target_to_source": 0, "source_to_target": 1}
 
 
 def knn(
@@ -28,7 +28,7 @@ def knn(
     Args:
         x: [N, F] or [N], the points to search.
         y: [M, F] or [M], the queries.
-        k: A cloud with fewer points gives all it has. Ties go to the lowest index.
+        k: The number of neighbours; all the points of a smaller cloud. Ties go to the lowest index.
         batch_x: [N], sorted: the cloud of each point.
         batch_y: [M], sorted: the cloud of each query.
         cosine: Rank by angle, not by Euclidean distance.
@@ -36,7 +36,8 @@ def knn(
         batch_size: The number of clouds; only checked.
 
     Returns:
-        [2, pairs]: indices into `y`, ascending, above indices into `x`, nearest first.
+        [2, pairs]. Row 0 holds indices into `y`, ascending. Row 1 holds indices into `x`, with
+        each query's nearest neighbour first.
 
     >>> knn(torch.tensor([0.0, 1.0, 3.0]), torch.tensor([2.5]), 2).tolist()
     [[0, 0], [2, 1]]
@@ -159,10 +160,10 @@ def _within(
     r: float = math.inf,
     cosine: bool = False,
 ) -> Tensor:
-    _checks.check_choice("flow", flow, _FLOWS)
+    _checks.check_choice("flow", flow, list(_ROW_OF_CENTRES))
     points = as_points("x", x)
     clouds = as_batch("batch", batch, len(points), batch_size)
-    pairs = _search(points, points, clouds, clouds, cap, r, not loop, cosine, _FLOWS.index(flow))
+    pairs = _search(points, points, clouds, clouds, cap, r, not loop, cosine, _ROW_OF_CENTRES[flow])
     return to_tensor(pairs, x.device)
 
 
@@ -202,7 +203,10 @@ def _search(
 
 
 def _directions(points: np.ndarray) -> np.ndarray:
-    """Unit vectors, whose distances rank as angles do. Zero vectors get an axis of their own."""
+    """Unit vectors, whose distances grow with the angle between them.
+
+    A zero vector points along an extra axis, which puts it at right angles to all the others.
+    """
     lengths = np.sqrt(np.square(points, dtype=np.float64).sum(1, keepdims=True))
     zero = lengths == 0
     directions = np.empty((len(points), points.shape[1] + 1), points.dtype)

@@ -1,4 +1,4 @@
-"""The two halves of SplineConv (Fey et al., 2018), as in torch_spline_conv."""
+"""The operators of SplineConv (Fey et al., 2018), as in torch_spline_conv."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from gdl_kit.ops import _checks
 from gdl_kit.ops._scatter import scatter
 
-# The most elements in one intermediate result. A card, or a compiled graph, wants few large steps.
+# The most elements in one intermediate result. Few large chunks suit a card or a compiled graph.
 _HOST_CHUNK, _CARD_CHUNK = 1 << 21, 1 << 26
 
 
@@ -20,7 +20,7 @@ def spline_basis(
     Args:
         pseudo: [E, D], in [0, 1]. Beyond that the control points wrap around.
         kernel_size: [D], the number of control points along each axis.
-        is_open_spline: [D], 0 where 0 and 1 are the same place, as for an angle.
+        is_open_spline: [D], 1 for an ordinary axis, and 0 for a periodic one such as an angle.
         degree: 1, 2 or 3.
 
     Returns:
@@ -32,7 +32,7 @@ def spline_basis(
     """
     _check_basis(pseudo, kernel_size, is_open_spline, degree)
     sizes = kernel_size.to(pseudo.device).long()
-    spans = sizes - degree * is_open_spline.to(pseudo.device).bool().long()
+    spans = torch.where(is_open_spline.to(pseudo.device).bool(), sizes - degree, sizes)
     if pseudo.device.type == "cpu" and not torch.compiler.is_compiling():
         _check_basis_values(pseudo, sizes, spans, degree)  # elsewhere it would wait for the device
 
@@ -117,8 +117,8 @@ def _pieces(t: Tensor, degree: int) -> list[Tensor]:
 class _Weighting(torch.autograd.Function):
     """One dense product per chunk over all K matrices.
 
-    That multiplies K / S times too many numbers, but its shapes do not depend on the data, and it
-    avoids gathering an [in, out] matrix for every edge.
+    That takes K / S times as many multiplications as are needed, but its shapes do not depend on
+    the data, and it avoids gathering an [in, out] matrix for every edge.
     """
 
     @staticmethod

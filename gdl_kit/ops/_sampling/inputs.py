@@ -6,14 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import to_array
 
-UNBOUNDED = 2**63 - 1  # the size of a set of nodes that no argument counts
+UNBOUNDED = 2**63 - 1  # stands for the number of nodes when no argument gives it
 
 
 def as_vector(name: str, tensor: Tensor, length: int | None = None, per: str = "") -> np.ndarray:
-    """32 or 64 bits wide. A contiguous CPU tensor of such a type is not copied."""
+    """The tensor as a 32-bit or 64-bit array. A contiguous CPU tensor that wide is not copied."""
     _checks.check_tensor(name, tensor)
     if tensor.dim() != 1:
         raise ValueError(f"expected {name} with one dimension, got shape {list(tensor.shape)}")
@@ -36,15 +37,6 @@ def as_ids(name: str, tensor: Tensor, length: int | None = None, per: str = "") 
     return ids if ids.dtype.kind == "i" else ids.astype(np.int64)
 
 
-def check_range(name: str, ids: np.ndarray, size: int) -> None:
-    if len(ids) and (ids.min() < 0 or ids.max() >= size):
-        at = int(np.argmax((ids < 0) | (ids >= size)))
-        expected = "of 0 or more" if size == UNBOUNDED else f"in [0, {size})"
-        raise IndexError(
-            f"{name} is out of range: expected values {expected}, got {ids[at]} at position {at}"
-        )
-
-
 def check_weights(name: str, weight: np.ndarray) -> None:
     wrong = ~np.isfinite(weight) | (weight < 0)
     if wrong.any():
@@ -63,7 +55,10 @@ def as_result(ids: np.ndarray, like: Tensor) -> Tensor:
 
 
 class Csr:
-    """Node `i` has edges to `col[rowptr[i]:rowptr[i + 1]]`. Building one reads two values."""
+    """A graph in which node `i` has edges to `col[rowptr[i]:rowptr[i + 1]]`.
+
+    The constructor checks only the first and last values of `rowptr`, so that it costs no time.
+    """
 
     def __init__(self, rowptr: Tensor, col: Tensor, where: str = "") -> None:
         self.where = where  # " of (edge type)", for messages
@@ -79,11 +74,12 @@ class Csr:
             )
 
     def check(self, num_cols: int) -> None:
-        """Reads the whole graph."""
+        """Checks every value of `rowptr` and `col`."""
         name = f"rowptr{self.where}"
         _checks.check_pointer_values(name, torch.from_numpy(self.rowptr), len(self.col))
-        check_range(f"col{self.where}", self.col, num_cols)
+        check_range(f"col{self.where}", self.col, None if num_cols == UNBOUNDED else num_cols)
 
     def explain_fault(self, num_cols: int) -> NoReturn:
+        """Raises the error that explains why a kernel rejected this graph."""
         self.check(num_cols)
         raise RuntimeError(f"rowptr or col{self.where} changed while it was being read")

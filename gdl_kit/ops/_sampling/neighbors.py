@@ -1,4 +1,7 @@
-"""Neighbour sampling with pyg-lib's signatures. A plain graph is one with a single edge type."""
+"""Neighbour sampling with pyg-lib's signatures.
+
+A homogeneous graph is sampled as a heterogeneous one with a single node type and edge type.
+"""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import untraced
-from gdl_kit.ops._sampling.inputs import UNBOUNDED, Csr, as_ids, as_result, as_vector, check_range
+from gdl_kit.ops._sampling.inputs import UNBOUNDED, Csr, as_ids, as_result, as_vector
 from gdl_kit.ops._sampling.numbering import Numbering
 from gdl_kit.ops._sampling.relation import Draws, Edges, Relation, joined
 
@@ -24,7 +28,7 @@ HeteroSample = tuple[
     dict[EdgeType, list[int]],
 ]
 
-_NODE, _EDGE = "", ("", "", "")  # the types of a plain graph
+_NODE, _EDGE = "", ("", "", "")  # the types of a homogeneous graph
 
 
 @untraced
@@ -46,7 +50,7 @@ def neighbor_sample(
     *,
     generator: torch.Generator | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor | None, list[int], list[int]]:
-    """Grow a subgraph from `seed`: in each hop, the nodes that the last hop found draw edges.
+    """Sample a subgraph around `seed`. Each hop draws edges of the nodes that the last hop added.
 
     Runs on the host, in time proportional to the sample. Keep the graph on the CPU: one on a card
     is copied at each call. The results are on `seed`'s device.
@@ -59,7 +63,7 @@ def neighbor_sample(
         rowptr: `[N + 1]`; node `i` has the neighbours `col[rowptr[i]:rowptr[i + 1]]`.
         col: `[E]`.
         seed: `[S]`, the nodes to start from.
-        num_neighbors: How many edges a node draws in each hop; -1 takes all.
+        num_neighbors: How many edges to draw for a node in each hop; -1 takes all.
         node_time: `[N]`; a seed then reaches only nodes that are no later than itself.
             Needs `disjoint`, and each node's edges sorted by this time.
         edge_time: `[E]`; the same for edges, in place of `node_time`. Needs `seed_time`.
@@ -74,9 +78,12 @@ def neighbor_sample(
         generator: The source of randomness; by default torch's.
 
     Returns:
-        `row` and `col`, as positions in `node_id`; `node_id`, seeds first, which if `disjoint` has
-        rows of (position in `seed`, node); `edge_id`, as positions in the given `col`; the number
-        of seeds and of new nodes in each hop; the number of edges in each hop.
+        row, col: The sampled edges, as positions in `node_id`.
+        node_id: The sampled nodes, seeds first. If `disjoint`, each entry is a pair of a position
+            in `seed` and a node.
+        edge_id: The position of each sampled edge in the given `col`.
+        nodes_per_hop: The number of seeds, then the number of new nodes in each hop.
+        edges_per_hop: The number of edges in each hop.
     """
     rows, cols, nodes, ids, node_counts, edge_counts = hetero_neighbor_sample(
         {_EDGE: rowptr},
@@ -121,9 +128,9 @@ def hetero_neighbor_sample(
     """`neighbor_sample` with each tensor and list, given or returned, in a dict by type.
 
     An edge type is a tuple (source type, relation, target type). Its rows are the source nodes, or
-    the target nodes if `csc`. Within a hop, edge types draw in the order of `rowptr_dict`. A type
-    that is missing from a dict of times or weights is sampled without them. If `disjoint`, the
-    subgraphs are numbered through the seeds of all types, in the order of `seed_dict`.
+    the target nodes if `csc`. Within a hop, edge types are sampled in the order of `rowptr_dict`.
+    A type that is missing from a dict of times or weights is sampled without them. If `disjoint`,
+    the subgraphs are numbered consecutively over the seeds of all types, in `seed_dict`'s order.
     """
     _checks.check_choice("temporal_strategy", temporal_strategy, ("uniform", "last"))
     if not seed_dict:
@@ -189,7 +196,7 @@ def open_graph(
     disjoint: bool = False,
     node_times: Mapping[str, np.ndarray] | None = None,
 ) -> tuple[dict[EdgeType, Relation], dict[str, Numbering]]:
-    """The edge types, and for each node type a sample that holds only its seeds."""
+    """A `Relation` for each edge type, and for each node type a `Numbering` of its seeds."""
     graphs: dict[EdgeType, Csr] = {}
     sizes: dict[str, int] = {}
     for kind, rowptr in rowptr_dict.items():
@@ -211,7 +218,7 @@ def open_graph(
         size, seeds = sizes.get(node_type, UNBOUNDED), np.empty(0, np.int64)
         if node_type in seed_dict:
             seeds = as_ids(f"seed{_of(node_type)}", seed_dict[node_type])
-            check_range(f"seed{_of(node_type)}", seeds, size)
+            check_range(f"seed{_of(node_type)}", seeds, sizes.get(node_type))
         trees = np.arange(num_trees, num_trees + len(seeds)) if disjoint else None
         num_trees += len(seeds)
         found[node_type] = Numbering(size, seeds, trees)
@@ -225,7 +232,7 @@ def open_graph(
 def as_fan_outs(
     name: str, given: Mapping[Any, Sequence[int]], kinds: Iterable[Any]
 ) -> tuple[dict[Any, list[int]], int]:
-    """A list of counts for each type, and their common length."""
+    """Each type's list of counts, one for each hop, and the number of hops."""
     fan_outs = {}
     for kind in kinds:
         counts = _entry(name, given, kind)
@@ -279,7 +286,7 @@ def _entry(name: str, given: Mapping[Any, Any], kind: Any) -> Any:
 
 
 def _ends(kind: EdgeType, csc: bool) -> tuple[str, str]:
-    """The type that draws, and the type that it finds."""
+    """The node type whose edges are drawn, and the node type at the other end of those edges."""
     return (kind[2], kind[0]) if csc else (kind[0], kind[2])
 
 

@@ -4,13 +4,17 @@ import numpy as np
 
 _MAX_DIRECT = 2**30  # nodes; beyond this, a table's 32-bit entries could overflow
 
-# All-zero tables, kept so that no call pays for clearing one. A sample takes one for itself, and
-# `pop` and `append` are atomic: threads need no lock, which a fork could leave held.
+# All-zero tables, kept so that no call has to clear a whole one. Each sample borrows its own.
+# There is no lock, which a fork could leave held: `pop` and `append` are atomic.
 _spare_tables: list[np.ndarray] = []
 
 
 class Numbering:
-    """With `trees`, each seed has its own copy of any node. A repeated seed keeps its places."""
+    """Gives the nodes of a sample consecutive numbers, starting with the seeds.
+
+    For a disjoint sample, `trees` gives the subgraph of each seed, and a node is numbered anew in
+    each subgraph that reaches it. A seed that is given twice gets two numbers.
+    """
 
     def __init__(self, size: int, seeds: np.ndarray, trees: np.ndarray | None = None) -> None:
         self.size = size
@@ -44,13 +48,16 @@ class Numbering:
         return ids
 
     def find(self, ids: np.ndarray, trees: np.ndarray | None = None) -> np.ndarray:
-        """As `add`, but a stranger stays one and gets -1."""
+        """Like `add`, but a node that is not in the sample is not added, and gets -1."""
         if not self._direct:
             return self._hash(ids, trees, admit=False)
         return np.subtract(self._table[ids], 1, out=ids)
 
     def close(self) -> np.ndarray:
-        """The nodes, or (tree, node) pairs. An error skips this, and so drops the used table."""
+        """Returns the nodes, or (tree, node) pairs if disjoint, and frees the table for reuse.
+
+        After an error this is not called, so a table that was not cleared is never reused.
+        """
         if self._direct:
             self._table[self.nodes] = 0
             _spare_tables.append(self._table)

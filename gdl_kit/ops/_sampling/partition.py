@@ -22,8 +22,8 @@ def metis(
     """Split a graph into parts of about equal weight, cutting few edges (Karypis and Kumar, 1998).
 
     METIS needs a simple undirected graph, so directions are ignored and self-loops dropped. The
-    weights of duplicate edges add up, and of two directions the heavier counts. Runs on the host,
-    and gives the same answer each time.
+    weights of duplicate edges add up. If the two directions of an edge differ in weight, the larger
+    is used. Runs on the host, and gives the same answer each time.
 
     >>> import torch
     >>> rowptr, col = torch.tensor([0, 1, 1, 2, 2]), torch.tensor([1, 3])  # 0 -> 1 and 2 -> 3
@@ -34,7 +34,7 @@ def metis(
     Args:
         rowptr: `[N + 1]`; node `i` has the neighbours `col[rowptr[i]:rowptr[i + 1]]`.
         col: `[E]`.
-        num_partitions: From `N` upwards, each node is a part and the other parts are empty.
+        num_partitions: If it is `N` or more, each node gets its own part and the rest are empty.
         node_weight: `[N]`, whole numbers of 0 or more; by default 1.
         edge_weight: `[E]`, whole numbers of 0 or more; by default 1 for each linked pair.
         recursive: Bisect repeatedly, in place of the k-way method.
@@ -51,7 +51,8 @@ def metis(
     node_weights = _whole_weights("node_weight", node_weight, size, "node")
     edge_weights = _whole_weights("edge_weight", edge_weight, len(graph.col), "edge")
     if parts == 1 or parts >= size:
-        return as_result(np.arange(size) % min(parts, size + 1), rowptr)
+        part_of_node = np.zeros(size, np.int64) if parts == 1 else np.arange(size)
+        return as_result(part_of_node, rowptr)
 
     import pymetis
 

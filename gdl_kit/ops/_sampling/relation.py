@@ -1,4 +1,4 @@
-"""One edge type, and the hop along it that every sampler is made of."""
+"""One hop along the edges of one type. Every sampler is built from such hops."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,11 +7,12 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 import torch
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops._host.arrays import draw_seed
-from gdl_kit.ops._sampling.inputs import Csr, check_range, check_weights
+from gdl_kit.ops._sampling.inputs import Csr, check_weights
 from gdl_kit.ops._sampling.numbering import Numbering
 
-_MAX_DRAWS = 2**40  # in one hop; far beyond any memory, far below an overflow
+_MAX_DRAWS = 2**40  # in one hop: more than fits in memory, but too few to overflow a count
 _SCAN_EDGES = 2**20  # candidates held at a time while collecting induced edges
 
 
@@ -32,7 +33,7 @@ def _no_edges() -> Edges:
 
 
 class Draws:
-    """How a call draws, and its supply of random streams."""
+    """The options for drawing edges in one call, and that call's random streams."""
 
     def __init__(
         self, generator: torch.Generator | None, replace: bool = False, latest: bool = False
@@ -83,7 +84,7 @@ class Relation:
         )
 
     def inside(self, edges: Edges) -> Edges:
-        """Those that end in the sample, with their ends numbered."""
+        """The edges that end at a node of the sample, with that node replaced by its number."""
         kept = np.flatnonzero(self.target.find(edges.ends, self._trees(edges)) >= 0)
         return Edges(*(array[kept] for array in edges))
 
@@ -122,12 +123,12 @@ class Relation:
             check_weights(f"edge_weight{self.graph.where}", self.weight)
             raise ValueError(
                 f"expected edge_weight{self.graph.where} to have a finite, positive sum over "
-                "the edges of each node that draws"
+                "the edges of each node whose neighbours are sampled"
             )
         if not neighbors.read_ends(self.graph.col, ids, self.target.size, ends):
             self.graph.explain_fault(self.target.size)
         if self.time is not None and self.seed_time is not None:
-            # Bisection trusts the order. This keeps an unsorted row from leaking the future.
+            # Bisection assumes sorted times. An unsorted row must not let later edges through.
             now = self.seed_time[self.source.trees[owners]]
             if not (self.time[ends if self.time_on_nodes else ids] <= now).all():
                 self._explain_time()

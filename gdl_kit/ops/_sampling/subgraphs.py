@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import draw_seed, untraced
-from gdl_kit.ops._sampling.inputs import Csr, as_ids, as_result, check_range
+from gdl_kit.ops._sampling.inputs import Csr, as_ids, as_result
 from gdl_kit.ops._sampling.neighbors import EdgeType, as_fan_outs, neighbor_sample, open_graph
 from gdl_kit.ops._sampling.numbering import Numbering
 from gdl_kit.ops._sampling.relation import Draws, Edges, Relation
@@ -42,8 +43,9 @@ def ego_sample(
     """For each seed, the subgraph induced by a sampled neighbourhood (ShaDow; Zeng et al., 2021).
 
     Returns:
-        `rowptr` and `col` of all the subgraphs side by side; their nodes, ascending within each;
-        their edge ids; the boundaries between them; and the position of each seed.
+        Six tensors: `rowptr` and `col` of all the subgraphs joined into one graph; their nodes,
+        ascending within each subgraph; their edge ids; the boundaries between the subgraphs; and
+        the position of each seed.
     """
     graph, seeds = Csr(rowptr, col), as_ids("seed", seed)
     pairs = neighbor_sample(
@@ -78,7 +80,7 @@ def hgt_sample(
     """A fixed number of nodes of each type in each hop (HGT; Hu et al., 2020).
 
     Each node in the sample shares a budget of 1 among its neighbours of each edge type, and new
-    nodes are drawn in proportion to the square of what they hold.
+    nodes are drawn in proportion to the square of the budget that they have received.
 
     Returns:
         The nodes of each type that has any, and the `row`, `col` and ids of the edges among them.
@@ -89,19 +91,21 @@ def hgt_sample(
         raise ValueError(f"expected num_samples for {num_hops} hops, got {listed}")
     draws, random = Draws(generator), np.random.default_rng(draw_seed(generator))
     nothing: tuple[np.ndarray, np.ndarray] = (np.empty(0, np.int64), np.empty(0))
-    gifts = {kind: [nothing] for kind in found}  # pairs of takers and their shares
-    spent = dict.fromkeys(found, 0)
+    budgets = {kind: [nothing] for kind in found}  # pairs of nodes and their shares
+    expanded = dict.fromkeys(found, 0)
     for hop in range(num_hops):
-        for (taker_type, _, giver_type), relation in relations.items():
-            edges = relation.draw(spent[giver_type], found[giver_type].count, _HGT_FAN_OUT, draws)
-            gifts[taker_type].append((edges.ends, 1 / np.bincount(edges.owners)[edges.owners]))
+        for (source_type, _, target_type), relation in relations.items():
+            edges = relation.draw(
+                expanded[target_type], found[target_type].count, _HGT_FAN_OUT, draws
+            )
+            budgets[source_type].append((edges.ends, 1 / np.bincount(edges.owners)[edges.owners]))
         for kind, nodes in found.items():
-            spent[kind] = nodes.count
-            takers, shares = map(np.concatenate, zip(*gifts[kind], strict=True))
-            outside = nodes.find(takers.copy()) < 0
-            candidates, taker = np.unique(takers[outside], return_inverse=True)
-            budget = np.bincount(taker, shares[outside])
-            gifts[kind] = [(candidates, budget)]
+            expanded[kind] = nodes.count
+            reached, shares = map(np.concatenate, zip(*budgets[kind], strict=True))
+            outside = nodes.find(reached.copy()) < 0
+            candidates, candidate_of_share = np.unique(reached[outside], return_inverse=True)
+            budget = np.bincount(candidate_of_share, shares[outside])
+            budgets[kind] = [(candidates, budget)]
             ranking = np.argsort(random.exponential(size=len(budget)) / budget**2)
             quota = quotas[kind][hop]
             nodes.add(candidates[ranking if quota < 0 else ranking[:quota]])

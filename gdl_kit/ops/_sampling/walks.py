@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import draw_seed, untraced
 from gdl_kit.ops._host.threads import in_parallel
-from gdl_kit.ops._sampling.inputs import Csr, as_ids, as_result, check_range
+from gdl_kit.ops._sampling.inputs import Csr, as_ids, as_result
 
-_MAX_NODES = 2**31  # ids are held in 32 bits, which halves the memory that walks jump around in
+_MAX_NODES = 2**31  # ids are held in 32 bits, so that more of the graph fits in the cache
 _STEPS_PER_THREAD = 20_000  # fewer are not worth waking a thread for
 
 
@@ -80,7 +81,7 @@ def walk_csr(
     generator: torch.Generator | None = None,
     with_edges: bool = True,
 ) -> tuple[Tensor, Tensor]:
-    """`random_walk` on a compressed graph, of which it reads only the rows that walks come near.
+    """`random_walk` on a CSR graph. It reads only the rows of visited nodes and their neighbours.
 
     Returns:
         The nodes, and the edges as positions in `col` (no rows unless `with_edges`).
@@ -135,7 +136,11 @@ def _walk(
 
 
 def _edge_sieve(graph: Csr, worthwhile: bool) -> np.ndarray:
-    """Building one reads the whole graph, so a few walks get one that lets everything through."""
+    """A Bloom filter of the edges.
+
+    Building one reads the whole graph, which a few walks do not repay. They get a filter with all
+    its bits set, which rules out no edge.
+    """
     from gdl_kit.ops._host.kernels.biased_walks import fill_sieve
 
     if not worthwhile:
@@ -147,7 +152,7 @@ def _edge_sieve(graph: Csr, worthwhile: bool) -> np.ndarray:
 
 
 def _bias(p: float, q: float) -> tuple[float, ...]:
-    """(1 / p, 1, 1 / q), scaled so that none overflows or vanishes."""
+    """(1 / p, 1, 1 / q), scaled so that none overflows or underflows to 0."""
     for name, value in (("p", p), ("q", q)):
         if not value > 0:
             raise ValueError(f"expected {name} above 0, got {value}")

@@ -8,7 +8,7 @@ from torch import Tensor
 from gdl_kit.ops import _checks
 from gdl_kit.ops._scatter import on_host
 from gdl_kit.ops._scatter.groups import Groups, group_by_index
-from gdl_kit.ops._scatter.reductions import bound, deliver, widen
+from gdl_kit.ops._scatter.reductions import extreme_value, widen, write_result
 
 
 def scatter_softmax(
@@ -67,7 +67,7 @@ def scatter_logsumexp(
         peak, mass = joint, mass * (peak - joint).exp() + (out - joint).exp()
     filled = mass > 0
     result = torch.where(filled, mass + eps, 1).log() + peak
-    return deliver(torch.where(filled, result, 0 if out is None else out), src, out)
+    return write_result(torch.where(filled, result, 0 if out is None else out), src, out)
 
 
 def scatter_std(
@@ -102,7 +102,7 @@ def scatter_std(
         squares = squares + out
     variance = squares / (((count - 1).clamp(min=1) if unbiased else count) + 1e-6)
     flat = variance == 0  # where the slope of sqrt is infinite
-    return deliver(torch.where(flat, 0, torch.where(flat, 1, variance).sqrt()), src, out)
+    return write_result(torch.where(flat, 0, torch.where(flat, 1, variance).sqrt()), src, out)
 
 
 def softmax(src: Tensor, groups: Groups) -> Tensor:
@@ -115,7 +115,7 @@ def softmax(src: Tensor, groups: Groups) -> Tensor:
 
 def _below_maximum(scores: Tensor, groups: Groups) -> Tensor:
     # A softmax does not depend on the shift, so no gradient needs to flow through it.
-    return scores - groups.spread(bound(scores.detach(), groups, largest=True))
+    return scores - groups.spread(extreme_value(scores.detach(), groups, largest=True))
 
 
 def _peak_and_mass(scores: Tensor, groups: Groups, ceiling: float) -> tuple[Tensor, Tensor]:
@@ -133,5 +133,5 @@ def _peak_and_mass(scores: Tensor, groups: Groups, ceiling: float) -> tuple[Tens
             scores, lambda _: mass.detach(), lambda x: mass_below_peak(cleaned(x))
         )
     clean = cleaned(scores)
-    peak = bound(clean.detach(), groups, largest=True)
+    peak = extreme_value(clean.detach(), groups, largest=True)
     return peak, mass_below_peak(clean)

@@ -3,7 +3,7 @@
 Everything here is `gather`, `scatter_add_` and `scatter_reduce_`. These stay on a Gaudi card in
 releases 1.18 to 1.24. `segment_reduce` runs on the host, and until 1.21 so did `index_add_`, which
 is also the backward pass of `index_select` (all read from Intel's source).
-Large CPU tensors go to the kernels of `_host_reduce` instead.
+Large CPU tensors go to the kernels of `on_host.py` instead.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host import sorted_rows
-from gdl_kit.ops._scatter import on_host as _host_reduce
+from gdl_kit.ops._scatter import on_host
 from gdl_kit.ops._scatter.safe_gather import gather
 
 _Result = TypeVar("_Result")
@@ -35,7 +35,7 @@ class Groups:
         self._rows: sorted_rows.Rows | None = None
 
     def on_host(self, values: Tensor) -> bool:
-        """Whether the host kernels take these values, which are per element or per group."""
+        """Whether the host kernels apply. `values` has one row for each element or each group."""
         if torch.compiler.is_compiling() or not values.numel():
             return False
         length, width = self.index.size(self.dim), values.shape[self.dim + 1 :].numel()
@@ -58,7 +58,7 @@ class Groups:
 
     def add(self, src: Tensor) -> Tensor:
         if self.on_host(src):
-            return _host_reduce.Add.apply(src, self)
+            return on_host.Add.apply(src, self)
         start = self.filled(src, 0)
         return self._indexed(lambda: start.scatter_add_(self.dim, self.index.expand_as(src), src))
 
@@ -80,9 +80,9 @@ class Groups:
         return self.add(torch.ones(self.index.shape, dtype=dtype, device=self.index.device))
 
     def spread(self, per_group: Tensor) -> Tensor:
-        """Hand each element its group's value."""
+        """For each element, the value of its group."""
         if self.on_host(per_group):
-            return self._indexed(lambda: _host_reduce.Spread.apply(per_group, self))
+            return self._indexed(lambda: on_host.Spread.apply(per_group, self))
         index = self.index.expand(resized(per_group, self.dim, self.index.size(self.dim)))
         return self._indexed(lambda: gather(per_group, self.dim, index))
 
@@ -91,14 +91,14 @@ class Groups:
     ) -> Tensor:
         """`portable(src)`, computed by the host kernel `fast` where that applies."""
         if self.on_host(src):
-            return _host_reduce.Fused.apply(src, self, fast, portable)
+            return on_host.Fused.apply(src, self, fast, portable)
         return portable(src)
 
     def check_values(self) -> None:
         _checks.check_index_values("index", self.index, self.size)
 
     def _indexed(self, operator: Callable[[], _Result]) -> _Result:
-        # Values are examined only after a failure, so a sound call never waits for the device.
+        # Values are examined only after a failure, so a valid call never waits for the device.
         try:
             return operator()
         except (RuntimeError, IndexError):
@@ -113,7 +113,10 @@ def resized(like: Tensor, dim: int, size: int) -> list[int]:
 
 
 def align(index: Tensor, rank: int, dim: int) -> Tensor:
-    """torch_scatter's rule: a vector lies along `dim`, anything else along the leading axes."""
+    """Adds dimensions of size 1 to `index` until it has `rank` of them.
+
+    As in torch_scatter, a vector lies along `dim`, and any other index along the leading axes.
+    """
     leading = dim if index.dim() == 1 else 0
     return index.reshape([1] * leading + list(index.shape) + [1] * (rank - leading - index.dim()))
 

@@ -39,7 +39,7 @@ def segment_csr(
 def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each range's sum. See `segment_csr`."""
     ranges = _ranges(src, indptr, out)
-    return reductions.deliver(ranges.trim(reductions.total(src, ranges, None)), src, out)
+    return reductions.write_result(ranges.trim(reductions.total(src, ranges, None)), src, out)
 
 
 segment_add_csr = segment_sum_csr
@@ -48,7 +48,9 @@ segment_add_csr = segment_sum_csr
 def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Each range's mean; integers round towards zero. See `segment_csr`."""
     ranges = _ranges(src, indptr, out)
-    return reductions.deliver(ranges.trim(reductions.mean(src, ranges, None, "trunc")), src, out)
+    return reductions.write_result(
+        ranges.trim(reductions.mean(src, ranges, None, "trunc")), src, out
+    )
 
 
 def segment_min_csr(
@@ -93,7 +95,7 @@ def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor
     result = ranges.spread(torch.cat([values, values.new_zeros(resized(values, dim, 1))], dim))
     if out is not None:
         result = torch.where(ranges.index < count, result, out)
-    return reductions.deliver(result, src, out)
+    return reductions.write_result(result, src, out)
 
 
 class _Ranges(Groups):
@@ -131,4 +133,4 @@ def _extreme(
 ) -> tuple[Tensor, Tensor]:
     ranges = _ranges(src, indptr, out)
     value, position = reductions.extreme(src, ranges, None, largest)
-    return reductions.deliver(ranges.trim(value), src, out), ranges.trim(position)
+    return reductions.write_result(ranges.trim(value), src, out), ranges.trim(position)

@@ -1,4 +1,4 @@
-"""The reductions behind the scatter and segment ops. `out`, where given, takes part in them."""
+"""The reductions behind the scatter and segment ops. They include the values in `out`, if given."""
 
 import torch
 from torch import Tensor
@@ -12,18 +12,18 @@ _EXACT = 2**24
 
 
 def widen(values: Tensor) -> Tensor:
-    """Sums need float32: bfloat16 cannot count past 256 by ones."""
+    """Converts 16-bit floats to float32 before a sum. In bfloat16, 256 + 1 is still 256."""
     return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
 
 
-def deliver(result: Tensor, src: Tensor, out: Tensor | None) -> Tensor:
+def write_result(result: Tensor, src: Tensor, out: Tensor | None) -> Tensor:
     """`out` is written last, so a call that fails leaves it as it was."""
     return result.to(src.dtype) if out is None else out.copy_(result)
 
 
 def total(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
     result = groups.add(widen(src))
-    return deliver(result if out is None else result + out, src, out)
+    return write_result(result if out is None else result + out, src, out)
 
 
 def mean(src: Tensor, groups: Groups, out: Tensor | None, integer_rounding: str) -> Tensor:
@@ -33,7 +33,7 @@ def mean(src: Tensor, groups: Groups, out: Tensor | None, integer_rounding: str)
         result = result + out
     count = groups.count(result.dtype.to_real() if result.is_complex() else result.dtype)
     rounding = integer_rounding if exact else None
-    return deliver(result.div_(count.clamp(min=1), rounding_mode=rounding), src, out)
+    return write_result(result.div_(count.clamp(min=1), rounding_mode=rounding), src, out)
 
 
 def product(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
@@ -44,8 +44,8 @@ def product(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
         lambda values: on_host.reduce("multiply", values, groups),
         lambda values: groups.fold(values, "prod", 1),
     )
-    # The backward pass needs out's old value, which deliver() overwrites.
-    return deliver(result if out is None else result * out.clone(), src, out)
+    # The backward pass needs out's old value, which write_result() overwrites.
+    return write_result(result if out is None else result * out.clone(), src, out)
 
 
 def extreme(
@@ -68,7 +68,9 @@ def extreme(
         if out is None and not (src.requires_grad and torch.is_grad_enabled()):
             return winner, position
     else:
-        position = _first_position(values == groups.spread(bound(values, groups, largest)), groups)
+        position = _first_position(
+            values == groups.spread(extreme_value(values, groups, largest)), groups
+        )
     winner = gather(src, groups.dim, position.clamp(max=length - 1))
     found = position < length
     if out is None:
@@ -77,7 +79,7 @@ def extreme(
     return out.copy_(torch.where(found, winner, out)), torch.where(found, position, length)
 
 
-def bound(values: Tensor, groups: Groups, largest: bool) -> Tensor:
+def extreme_value(values: Tensor, groups: Groups, largest: bool) -> Tensor:
     """Each group's maximum or minimum, ignoring NaN; the type's finite limit if there is none."""
     limits = torch.finfo(values.dtype) if values.is_floating_point() else torch.iinfo(values.dtype)
     identity = limits.min if largest else limits.max
@@ -89,8 +91,8 @@ def bound(values: Tensor, groups: Groups, largest: bool) -> Tensor:
 def _first_position(hit: Tensor, groups: Groups) -> Tensor:
     """Where `hit` is first true in each group; the length if nowhere.
 
-    Gaudi's `scatter_reduce` takes floats only, so positions travel as float32: whole where they
-    fit, else as two digits in base 2^24, the high one settled first.
+    Gaudi's `scatter_reduce` takes floats only, so positions are reduced as float32. Positions that
+    are too large for it are split into two digits in base 2^24, and the high digit is found first.
     """
     length = hit.size(groups.dim)
     position = align(torch.arange(length, device=hit.device), hit.dim(), groups.dim)

@@ -11,7 +11,7 @@ def gather(values: Tensor, dim: int, index: Tensor, *, fits_int32: bool = False)
     """`values.gather(dim, index)`. Every gather that may meet integers goes through here.
 
     Others saw a gather of int64 data fail to compile on Gaudi, and one of int32 data work. An
-    int64 index does no harm. `fits_int32` promises small values, which then need one gather only.
+    int64 index does no harm. Pass `fits_int32` if all values fit int32: one gather then suffices.
     """
     if values.dtype != torch.int64 or values.device.type != "hpu":
         return values.gather(dim, index)

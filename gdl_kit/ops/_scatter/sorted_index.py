@@ -66,8 +66,9 @@ def segment_max_coo(
 
 
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
-    """Hand each element its segment's value: `[*B, N, *F]` by `[*B, E]` gives `[*B, E, *F]`.
+    """For each element, the value of its segment.
 
+    `src` is `[*B, N, *F]`, `index` is `[*B, E]` and the result is `[*B, E, *F]`.
     With a vector index this is `src[index]`, with a backward pass that stays on a Gaudi card.
 
     >>> import torch
@@ -80,11 +81,11 @@ def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
     groups = Groups(align(index, src.dim(), dim), dim, src.size(dim))
     # The backward pass is a sum, so it needs the wider type too.
     values = reductions.widen(src) if src.requires_grad else src
-    return reductions.deliver(groups.spread(values), src, out)
+    return reductions.write_result(groups.spread(values), src, out)
 
 
 def segment_dim(name: str, index: Tensor, src: Tensor) -> int:
-    """The dimension that `index` cuts into segments, once its leading ones are checked."""
+    """Checks the leading dimensions of `index`, and returns the one that it cuts into segments."""
     _checks.check_index(name, index, src)
     if index.dim() == 0:
         raise ValueError(f"expected {name} with at least one dimension, got a scalar")

@@ -22,7 +22,7 @@ def scatter(
         index: each element's group, int64, in any order. A vector `[E]` lies along `dim`; any
             other shape is matched to src's leading dimensions and broadcast.
         dim: the dimension to reduce. The default is the last; for `[E, F]` messages pass 0.
-        out: written in place and returned. What it holds takes part in the reduction.
+        out: written in place and returned. Its values are included in the reduction.
         dim_size: the number of groups, `N`. Without it or `out`, `index.max() + 1` is read back:
             that waits for a Gaudi card or GPU, and makes the result's shape depend on the data.
         reduce: "sum" (or "add"), "mean", "mul", "min" or "max".
@@ -110,7 +110,7 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Each group's minimum, and its position along `dim`: the mirror of `scatter_max`."""
+    """Each group's minimum, and its position along `dim`, by the same rules as `scatter_max`."""
     return reductions.extreme(
         src, group_by_index(src, index, dim, out, dim_size), out, largest=False
     )

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._sparse.pattern import Pattern, rows_from
 
@@ -14,7 +15,11 @@ REDUCTIONS = ("sum", "add", "mean", "min", "max")
 
 
 def read_ids(name: str, ids: Any, below: int | None = None) -> np.ndarray:
-    """A copy: the caller may change its tensor, or move it to shared memory, which frees views."""
+    """The checked ids, copied to the host.
+
+    A view would not be safe: the caller may change its tensor, or move it to shared memory, which
+    frees the memory behind the view.
+    """
     _checks.check_tensor(name, ids)
     if ids.dtype not in (torch.int64, torch.int32):
         raise TypeError(f"expected {name} of type torch.int64, got {ids.dtype}; use {name}.long()")
@@ -24,17 +29,6 @@ def read_ids(name: str, ids: Any, below: int | None = None) -> np.ndarray:
     torch.from_numpy(array).copy_(ids.cpu())
     check_range(name, array, below)
     return array
-
-
-def check_range(name: str, ids: np.ndarray, below: int | None) -> None:
-    if len(ids) == 0:
-        return
-    low, high = int(ids.min()), int(ids.max())
-    if low < 0 or (below is not None and high >= below):
-        expected = "of 0 or more" if below is None else f"in [0, {below})"
-        raise IndexError(
-            f"{name} is out of range: expected values {expected}, got {low if low < 0 else high}"
-        )
 
 
 def read_pointers(name: str, ptr: Any, total: int) -> np.ndarray:

@@ -60,7 +60,10 @@ def from_scipy(mat: Any, has_value: bool) -> SparseStorage:
 
 @untraced
 def to_dense(src: SparseTensor, dtype: torch.dtype | None = None) -> Tensor:
-    """`dtype` is for a matrix without values. Of duplicates the last counts: `coalesce` adds."""
+    """The matrix as a dense tensor. `dtype` applies only to a matrix without values.
+
+    If entries share a position, the last is used. Call `coalesce` first to add them up instead.
+    """
     pattern, value = src.storage._pattern, src._value_or_ones(dtype)
     rows, cols = pattern.shape
     dense = value.new_zeros(rows * cols, *value.shape[1:])
@@ -73,7 +76,7 @@ def to_dense(src: SparseTensor, dtype: torch.dtype | None = None) -> Tensor:
 
 
 def to_torch_sparse_coo_tensor(src: SparseTensor, dtype: torch.dtype | None = None) -> Tensor:
-    """A Gaudi card has no sparse layouts: there, call `cpu()` first. So too for CSR and CSC."""
+    """A Gaudi card has no sparse layouts, so call `cpu()` before this or the CSR and CSC forms."""
     index = torch.stack(src.coo()[:2])
     value = src._value_or_ones(dtype)
     return torch.sparse_coo_tensor(index, value, src.sizes(), check_invariants=False)

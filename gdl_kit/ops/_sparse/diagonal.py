@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @untraced
 def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:
-    """Without the entries on diagonal `k`."""
+    """The matrix without the entries on diagonal `k`."""
     old, value = src._parts()
     kept = np.flatnonzero(old.col - old.row != k)
     pattern = old.subset(kept).inherit([old], ["rowcount", "colcount"])
@@ -27,9 +27,12 @@ def remove_diag(src: SparseTensor, k: int = 0) -> SparseTensor:
 
 @untraced
 def set_diag(src: SparseTensor, values: Tensor | None = None, k: int = 0) -> SparseTensor:
-    """With a full diagonal `k` of `values`, or of ones. A matrix without values gets none."""
+    """The matrix with diagonal `k` filled with `values`, or with ones.
+
+    A matrix without values gets the new entries, but still has no values.
+    """
     old, value = src._parts()
-    # GCNConv and GATConv ask in every forward pass.
+    # Cached, because GCNConv and GATConv call this in every forward pass.
     pattern, source = old.remember(("diagonal", k), lambda: _with_diagonal(old, k))
     if value is None:
         return src._of(pattern or old, None)
@@ -54,7 +57,7 @@ def fill_diag(src: SparseTensor, fill_value: float, k: int = 0) -> SparseTensor:
 
 @untraced
 def get_diag(src: SparseTensor) -> Tensor:
-    """The main diagonal as a dense tensor. Of duplicate entries the last counts."""
+    """The main diagonal as a dense tensor. If entries share a position, the last is used."""
     old = src.storage._pattern
     value = src._value_or_ones()
     source = np.full(min(old.shape), old.nnz)

@@ -1,7 +1,7 @@
 """Where a sparse matrix has entries: NumPy arrays on the host, mirrored on a device as needed.
 
-Keys like `row * N + col` pass 2^31 on small graphs, and a Gaudi card may compute in 32 bits; nor
-does it sort stably. So no structure is ever worked out there.
+Structure is never computed on the device. Keys like `row * N + col` exceed 2^31 even on small
+graphs, while a Gaudi card may compute in 32 bits, and its sort is not stable.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class Pattern:
             return torch.from_numpy(array).to(self.device)
 
     def remember(self, key: Hashable, work: Callable[[], _Result]) -> _Result:
-        """For structure that a layer asks for again in every step."""
+        """Caches the result of `work`, for structure that a layer needs in every step."""
         if key not in self._remembered:
             self._remembered[key] = work()
         return self._remembered[key]
@@ -85,7 +85,7 @@ class Pattern:
         return moved
 
     def inherit(self, sources: Sequence[Pattern], names: Iterable[str]) -> Pattern:
-        """As in torch_sparse, a result has those of `names` ready that all its sources had."""
+        """Fills the caches among `names` that all `sources` have filled, as torch_sparse does."""
         for name in names:
             if all(name in source.arrays for source in sources):
                 self.array(name)
@@ -93,7 +93,10 @@ class Pattern:
 
 
 def spans(ptr: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The ranges `ptr[i]:ptr[i + 1]` of `ids` end to end, and each element's place in `ids`."""
+    """Concatenates the ranges `ptr[i]:ptr[i + 1]` for each `i` in `ids`.
+
+    It also returns, for each element, the position in `ids` of the range that it came from.
+    """
     starts = ptr[ids]
     counts = ptr[ids + 1] - starts
     owner = np.repeat(np.arange(len(ids)), counts)

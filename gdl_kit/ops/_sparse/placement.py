@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from gdl_kit._internal import torch_private
 from gdl_kit.ops._sparse.storage import SparseStorage
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Placement:
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Takes what `Tensor.to` takes. A type applies to the values, if there are any."""
-        device, dtype, non_blocking, _ = torch._C._nn._parse_to(*args, **kwargs)
+        device, dtype, non_blocking, _ = torch_private.parse_to_arguments(*args, **kwargs)
         matrix = self if dtype is None else self.type(dtype, non_blocking)
         return matrix if device is None else matrix.to_device(device, non_blocking)
 
@@ -58,7 +59,7 @@ class Placement:
         return self.to_device(device or "cuda", non_blocking)
 
     def is_cuda(self) -> builtins.bool:
-        """True on any accelerator: libraries take False to mean that sparse layouts work."""
+        """True on any accelerator, since on False libraries convert to torch's sparse layouts."""
         return self.device().type != "cpu"
 
     def pin_memory(self) -> Self:

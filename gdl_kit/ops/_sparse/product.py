@@ -33,7 +33,7 @@ def matmul(src: SparseTensor, other: Tensor | SparseTensor, reduce: str = "sum")
         other: dense, `[..., N, F]` or `[N]`, for a dense result; or sparse, for a sparse one.
         reduce: "sum" (or "add"), "mean", "min" or "max"; only a sum if `other` is sparse.
 
-    Gradients reach both operands. Of a tied minimum or maximum, the first entry gets them all.
+    Both operands get gradients. If entries tie for a minimum or maximum, the first gets all of it.
 
     >>> from gdl_kit.ops import SparseTensor
     >>> adj = SparseTensor.from_dense(torch.tensor([[1.0, 2.0], [0.0, 0.0]]))
@@ -125,7 +125,7 @@ def _check_dense(src: SparseTensor, other: Tensor) -> None:
 
 
 def _blocks(a: Pattern, b: Pattern) -> list[tuple[int, int]]:
-    """Ranges of a's entries, of whole rows, that bound the memory in use. Never none."""
+    """Splits a's entries into one or more ranges of whole rows, to limit the memory in use."""
     rowptr = a.array("rowptr")
     products_before = pointers(b.array("rowcount")[a.col])[rowptr]
     cuts = rowptr[1:][np.diff(products_before // _PRODUCTS) > 0].tolist()

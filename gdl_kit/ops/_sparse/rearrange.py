@@ -1,4 +1,4 @@
-"""Matrices made of all the entries of others: transposed, symmetric, joined."""
+"""Transposing matrices, making them symmetric, and joining them."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def _join(
 ) -> SparseTensor:
     parts = [tensor.storage._pattern for tensor in tensors]
     sizes = np.array([part.shape for part in parts], np.int64)
-    corners = (np.cumsum(sizes, axis=0) - sizes) * stacked
+    corners = np.where(stacked, np.cumsum(sizes, axis=0) - sizes, 0)
     height, width = (corners + sizes).max(axis=0).tolist()
     shifts = np.repeat(corners, [part.nnz for part in parts], axis=0)
     row = np.concatenate([part.row for part in parts]) + shifts[:, 0]

@@ -32,7 +32,10 @@ def sample(
     *,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """`[rows, num_neighbors]` columns drawn with replacement; an empty row gives its own number."""
+    """Draws `num_neighbors` columns from each row, with replacement: `[rows, num_neighbors]`.
+
+    An empty row gives its own number.
+    """
     pattern = src.storage._pattern
     height, draws = pattern.shape[0], _checks.as_size("num_neighbors", num_neighbors)
     rows = np.arange(height) if subset is None else arguments.read_ids("subset", subset, height)
@@ -64,7 +67,7 @@ def sample_adj(
     if num_neighbors < 0:
         entries, row = spans(old.array("rowptr"), seeds)
     else:
-        repeats = len(np.unique(seeds)) < len(seeds)  # each copy draws for itself
+        repeats = len(np.unique(seeds)) < len(seeds)  # each copy of a seed needs its own draws
         owners, _, _, drawn, _, _ = neighbor_sample(
             *_square_csr(old),
             torch.from_numpy(seeds),
@@ -158,7 +161,7 @@ def reverse_cuthill_mckee(
 
 
 def _square_csr(pattern: Pattern) -> tuple[Tensor, Tensor]:
-    """On the host, with an empty row for each node that only the columns name."""
+    """`rowptr` and `col` on the host, with empty rows added if there are more columns than rows."""
     rowptr, missing = pattern.array("rowptr"), pattern.shape[1] - pattern.shape[0]
     if missing > 0:
         rowptr = np.pad(rowptr, (0, missing), "edge")
@@ -166,7 +169,10 @@ def _square_csr(pattern: Pattern) -> tuple[Tensor, Tensor]:
 
 
 def _renumber(reached: np.ndarray, seeds: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """New numbers for `reached`, and the old number of each new one: seeds, then as first met."""
+    """Numbers the seeds first, and then the other nodes in order of their first appearance.
+
+    Returns the new numbers of `reached`, and the old number of each new one.
+    """
     steps = np.arange(len(reached))
     table = np.empty(size, np.int64)  # only cells that were written are read
     table[reached[::-1]] = steps[::-1]

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import untraced
 from gdl_kit.ops._sparse import arguments
@@ -45,7 +46,7 @@ def __narrow_diag__(
     left, right = _span(start[1], length[1], old.shape[1])
     first, last = np.searchsorted(old.row, [top, bottom]).tolist()
     row, col = old.row[first:last] - top, old.col[first:last] - left
-    arguments.check_range("the block's col", col, right - left)
+    check_range("the block's col", col, right - left)
     pattern = old.like(row, col, (bottom - top, right - left))
     return src._of(pattern, None if value is None else value[first:last])
 

@@ -1,4 +1,4 @@
-"""A pattern and its values."""
+"""The class `SparseStorage`: the positions of a matrix's entries, and their values."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host.arrays import untraced
 from gdl_kit.ops._sparse import arguments
@@ -175,8 +176,8 @@ class SparseStorage:
         old = self._pattern
         rows, cols = arguments.read_sizes(sparse_sizes)
         shape = (old.shape[0] if rows is None else rows, old.shape[1] if cols is None else cols)
-        arguments.check_range("row", old.row, shape[0])
-        arguments.check_range("col", old.col, shape[1])
+        check_range("row", old.row, shape[0])
+        check_range("col", old.col, shape[1])
         return self._of(old.like(old.row, old.col, shape), self._value)
 
     @untraced
@@ -276,7 +277,10 @@ class SparseStorage:
     @cached_property
     @untraced
     def _pattern(self) -> Pattern:
-        """Of a loaded matrix, at first use: torch's older file format fills tensors in last."""
+        """Builds the pattern of a loaded matrix at its first use.
+
+        `__setstate__` cannot do it: torch's older file format fills in the tensors only afterwards.
+        """
         row, rowptr, col, sparse_sizes = self._saved
         assert col is not None
         rows, cols, shape = arguments.read_positions(row, rowptr, col, sparse_sizes)
@@ -297,7 +301,8 @@ def arrange(
     is_sorted: bool = False,
 ) -> tuple[Pattern, Tensor | None]:
     """Sorts entries. With `is_sorted` their order is kept, provided that the rows do ascend."""
-    if np.all(row[1:] >= row[:-1]) if is_sorted else is_ordered(row, col):
+    in_order = np.all(row[1:] >= row[:-1]) if is_sorted else is_ordered(row, col)
+    if in_order:
         return Pattern(row, col, shape, device), value
     order = order_by(row, col)
     pattern = Pattern(row[order], col[order], shape, device)

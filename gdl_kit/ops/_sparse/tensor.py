@@ -1,4 +1,4 @@
-"""The class. Its operations live in this package's other modules, as torch_sparse's functions."""
+"""The class `SparseTensor`. Many of its methods are functions of this package's other modules."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ from gdl_kit.ops._sparse import (
     rearrange,
     reductions,
 )
+
+# Renamed because the class has methods called `sample` and `select`, which would hide the modules.
 from gdl_kit.ops._sparse import sample as _sample
 from gdl_kit.ops._sparse import select as _select
 from gdl_kit.ops._sparse.pattern import Pattern
@@ -139,7 +141,7 @@ class SparseTensor(Placement):
         return self.storage.has_value()
 
     def set_value(self, value: Tensor | None, layout: str | None = None) -> SparseTensor:
-        """With other values, given in the order of `layout`: "coo" (or "csr") or "csc"."""
+        """A copy with other values, given in the order of `layout`: "coo", "csr" or "csc"."""
         return self.copy().set_value_(value, layout)
 
     def set_value_(self, value: Tensor | None, layout: str | None = None) -> SparseTensor:
@@ -157,7 +159,7 @@ class SparseTensor(Placement):
         return self.storage.is_coalesced()
 
     def coalesce(self, reduce: str = "sum") -> SparseTensor:
-        """With the entries that share a position reduced to one."""
+        """A copy in which the entries that share a position are reduced to one."""
         return self.from_storage(self.storage.coalesce(reduce))
 
     def fill_cache_(self) -> SparseTensor:

@@ -1,4 +1,4 @@
-"""The two ways in which values move. Both stay on a Gaudi card, forward and backward."""
+"""Gathering and reducing a matrix's values. Both stay on a Gaudi card, forward and backward."""
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +10,7 @@ from gdl_kit.ops._sparse.pattern import Pattern
 
 
 def take(values: Tensor, index: Tensor, dim: int = 0) -> Tensor:
-    """`index_select`, whose own backward pass ran on the host until Gaudi release 1.21."""
+    """Replaces `index_select`, whose backward pass ran on the host until Gaudi release 1.21."""
     shape = resized(values, dim, index.size(0))
     return gather(values, dim, align(index, values.dim(), dim).expand(shape))
 

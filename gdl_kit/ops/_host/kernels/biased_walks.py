@@ -1,8 +1,11 @@
 """node2vec's walk, with the arguments of the uniform one and three more.
 
-`bias` weighs a step back, a step to a neighbour of the previous node, and a step outward.
-`repeats` starts as zeros and remembers what `_survey` found in each row.
-`sieve` is a Bloom filter of the edges, which rules out most searches for one.
+`bias` holds the weights of a step back, a step to a neighbour of the previous node, and a step
+outward. `repeats` starts as zeros and caches the result of `_most_repeats` for each row. `sieve` is
+a Bloom filter of the edges, which shows for most pairs of nodes that no edge need be searched for.
+
+The inner loops compute with booleans where an `if` would be plainer. Their conditions are random,
+so the processor would often mispredict a branch.
 """
 
 import numpy as np
@@ -11,7 +14,7 @@ from numpy import ndarray
 from gdl_kit.ops._host.kernels import inlined, kernel
 from gdl_kit.ops._host.kernels.random import below, stream, uniform
 
-_ABREAST = 256  # walks that advance in step: their cache misses overlap, and few branches remain
+_ABREAST = 256  # walks that advance together, so that their cache misses overlap
 _SHORT_ROW = 24  # up to here, scanning a row beats bisecting it
 _SCAN = 255  # in `repeats`: the row is not sorted, or repeats a neighbour too often to note
 _FREE_TRIES = 16
@@ -41,7 +44,7 @@ def fill_sieve(rowptr: ndarray, col: ndarray, sieve: ndarray) -> bool:
 
 
 @kernel
-def _survey(col: ndarray, first: int, last: int) -> int:
+def _most_repeats(col: ndarray, first: int, last: int) -> int:
     """The most edges that a sorted row has to one neighbour, or `_SCAN`."""
     drops = ties = 0
     for edge in range(first + 1, last):
@@ -49,7 +52,7 @@ def _survey(col: ndarray, first: int, last: int) -> int:
         ties += col[_u(edge)] == col[_u(edge - 1)]
     most = run = 1
     for edge in range(first + 1, last if ties else first):
-        run = run * (col[_u(edge)] == col[_u(edge - 1)]) + 1
+        run = run + 1 if col[_u(edge)] == col[_u(edge - 1)] else 1
         most = max(most, run)
     return _SCAN if drops else min(most, _SCAN)
 
@@ -61,7 +64,7 @@ def _edges_to(
     """How many edges of `node` lead to `target`, and the `nth` of them or -1."""
     if last - first > _SHORT_ROW:
         if repeats[node] == 0:
-            repeats[node] = _survey(col, first, last)
+            repeats[node] = _most_repeats(col, first, last)
         if repeats[node] != _SCAN:
             length = last - first
             while length > 1:
@@ -79,7 +82,7 @@ def _edges_to(
 
 @kernel
 def _links(rowptr: ndarray, col: ndarray, repeats: ndarray, node: int, target: int) -> int:
-    """How many edges lead from `node` to `target`; -1 at a fault."""
+    """How many edges lead from `node` to `target`, or -1 if the graph is invalid there."""
     count = -1
     if 0 <= node < len(rowptr) - 1:
         first, last = int(np.int64(rowptr[node])), int(np.int64(rowptr[node + 1]))
@@ -99,7 +102,7 @@ def _weigh_all(
     bias: tuple[float, float, float],
     state: np.uint64,
 ) -> tuple[np.uint64, int]:
-    """One pass that keeps each edge with its share of the weight so far; -1 at a fault."""
+    """Draws an edge by weighted reservoir sampling. The edge is -1 if the graph is invalid."""
     total, kept = 0.0, -1
     for edge in range(rowptr[node], rowptr[node + 1]):
         end = int(np.int64(col[edge]))
@@ -131,8 +134,9 @@ def walk_with_bias(
 ) -> None:
     """Rejection sampling: a dart is thrown at one column for each edge, all of height `top`.
 
-    What a step back weighs above that lies in extra columns (Yang et al., KnightKing, 2019). After
-    about as many misses as there are edges, weighing them all is no dearer. Both ways are exact.
+    The edge is taken if the dart lands below its weight. If a step back weighs more than `top`, the
+    excess gets extra columns (Yang et al., KnightKing, 2019). After about as many rejections as the
+    node has edges, it is no slower to weigh all of them, so the walk does that. Both are exact.
     """
     back, near, far = bias
     floor, top = min(near, far), max(near, far)
@@ -164,12 +168,12 @@ def walk_with_bias(
                 count += first < last
                 if excess > 0:
                     if repeats[node] == 0:
-                        repeats[node] = _survey(col, first, last)
+                        repeats[node] = _most_repeats(col, first, last)
                     most = last - first if repeats[node] == _SCAN else repeats[node]
                     ways_back[lane] = most if step else 0
 
             while count:
-                for i in range(count):  # throw
+                for i in range(count):  # propose an edge for each walk
                     at = waiting[i]
                     states[at], across = uniform(states[at])
                     column = across * (degrees[at] + ways_back[at] * excess)
@@ -189,11 +193,11 @@ def walk_with_bias(
                         )
                         tried[at], heights[at] = max(edge, firsts[at]), np.inf if edge < 0 else 0.0
                     ends[at] = col[_u(tried[at])]
-                if step == 0:  # nothing lies behind, so all edges weigh the same
+                if step == 0:  # there is no previous node, so all edges weigh the same
                     break
 
                 doubtful = 0
-                for i in range(count if floor < top else 0):  # sift
+                for i in range(count if floor < top else 0):  # ask the Bloom filter first
                     at = waiting[i]
                     word, mask = _signature(ends[at], before[at], len(sieve))
                     linked[at], to_search[_u(doubtful)] = False, at
@@ -207,7 +211,7 @@ def walk_with_bias(
                     linked[at] = links > 0
 
                 missed = 0
-                for i in range(count):  # judge
+                for i in range(count):  # accept or reject
                     at = waiting[i]
                     weight = weights[_u(2 * (ends[at] == before[at]) + linked[at])]
                     waiting[_u(missed)] = at

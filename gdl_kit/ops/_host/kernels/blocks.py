@@ -1,4 +1,7 @@
-"""Inference on a sampled block, which is used once: too briefly to repay sorting or threads."""
+"""Kernels for inference on a sampled block.
+
+A block is small and is used once, so sorting its edges or using threads would not pay off.
+"""
 
 import numpy as np
 from numpy import ndarray
@@ -11,7 +14,7 @@ _AHEAD = 8
 
 @kernel
 def copy_rows(table: ndarray, rows: ndarray, out: ndarray) -> bool:
-    """False for a row that is out of range."""
+    """Sets `out` to `table[rows]`. Returns False if a row is out of range."""
     last = len(rows) - 1
     for i in range(len(rows)):
         if not 0 <= rows[i] < len(table):
@@ -25,7 +28,10 @@ def copy_rows(table: ndarray, rows: ndarray, out: ndarray) -> bool:
 
 @kernel
 def add_along(edge_index: ndarray, x: ndarray, mean: bool, out: ndarray) -> bool:
-    """The sum or mean of each target's sources, into zeros. False for an id out of range."""
+    """Writes the sum or mean of each target's sources into `out`, which must start as zeros.
+
+    Returns False if an id is out of range.
+    """
     counts, last = np.zeros(len(out), np.int64), edge_index.shape[1] - 1
     for e in range(last + 1):
         j, i = edge_index[0, e], edge_index[1, e]

@@ -1,4 +1,4 @@
-"""Sixteen numbers as one value, so that a running sum stays in registers.
+"""A SIMD vector of sixteen numbers for numba, so that a running sum stays in registers.
 
 The compiler keeps a loop's `out[i, k] += ...` in memory, since it cannot rule out overlap.
 """

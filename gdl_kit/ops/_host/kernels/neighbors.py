@@ -1,7 +1,7 @@
 """The stages of one hop of neighbour sampling: find each node's edges, then draw among them.
 
 Each stage is a short loop of its own, so the processor overlaps its cache misses. Checking a whole
-graph would cost more than sampling it, so these check what they read and return False at a fault.
+graph would cost more than sampling it, so these check what they read and return False if it is bad.
 Node `i` of the frontier may draw from the edges `first[i]` to `last[i] - 1`.
 """
 
@@ -35,7 +35,10 @@ def find_edges(
 def drop_future(
     col: ndarray, time: ndarray, on_nodes: bool, now: ndarray, first: ndarray, last: ndarray
 ) -> bool:
-    """Bisects each range by time. A fault is a neighbour with no time, or ends out of order."""
+    """Shortens each range, by bisection, to the edges that are no later than `now`.
+
+    Returns False if a neighbour has no time, or if a range's first time is later than its last.
+    """
     for i in range(len(first)):
         low, high = first[i], last[i]
         if low == high:
@@ -90,7 +93,8 @@ def draw_uniform(
 ) -> None:
     """Without replacement this is Floyd's selection: `count` draws, whatever the degree."""
     state = stream(seed, number)
-    # Marks spot a repeat at once. For a hub, searching the few earlier draws beats clearing them.
+    # `drawn_by` marks drawn edges, to find a repeat at once. For a node of very high degree, it is
+    # cheaper to search the few earlier draws than to initialise that many marks.
     room = 0 if replace or count < 0 else min(widest, max(1024, min(count, 1 << 31) ** 2))
     drawn_by = np.full(room, -1, np.int64)
     at = 0
@@ -129,10 +133,11 @@ def draw_weighted(
     edges: ndarray,
     weight: ndarray,
 ) -> bool:
-    """Without replacement, the first `count` to ring of exponential clocks with these rates win.
+    """Draws edges in proportion to their weights.
 
-    That is the method of Efraimidis and Spirakis (2006). A fault is a weight that is negative or
-    not finite, or a draw with replacement among weights that are all zero.
+    Without replacement, each edge gets an exponentially distributed time whose rate is its weight,
+    and the `count` earliest are taken (Efraimidis and Spirakis, 2006). Returns False if a weight is
+    negative or not finite, or for a draw with replacement among weights that are all zero.
     """
     state = stream(seed, number)
     running = np.empty(widest, np.float64)
@@ -187,7 +192,7 @@ def draw_weighted(
 
 @kernel
 def read_ends(col: ndarray, edges: ndarray, size: int, ends: ndarray) -> bool:
-    """The node at the far end of each edge. A fault is one outside `range(size)`."""
+    """Reads the node at the far end of each edge. Returns False if one is outside `range(size)`."""
     highest = np.uint64(0)
     for i in range(len(edges)):
         ends[i] = col[np.uint64(edges[i])]

@@ -1,8 +1,8 @@
 """Numbers nodes in the order in which they are met. Each kernel overwrites `ids` with numbers.
 
-A table holds 0 for a stranger and otherwise the node's number plus one. It is indexed by the node
-itself, or is an open-addressing hash table of (tree, node) pairs whose length is a power of two.
-Unsigned indices spare numba's test for negative ones.
+A table holds 0 for a node not yet met, and otherwise the node's number plus one. It is indexed by
+the node itself, or is an open-addressing hash table of (tree, node) pairs whose length is a power
+of two. Indices are unsigned so that numba does not test whether they are negative.
 """
 
 import numpy as np
@@ -13,7 +13,11 @@ from gdl_kit.ops._host.kernels import inlined, kernel
 
 @kernel
 def number_directly(table: ndarray, nodes: ndarray, count: int, ids: ndarray) -> int:
-    """Has no branch to mispredict, and so needs one spare place in `nodes`."""
+    """Numbers `ids` with a table that is indexed by node, and returns the new count.
+
+    Whether a node is new is unpredictable, so the loop uses arithmetic in place of a branch. It
+    writes to `nodes` even for a known node, and therefore needs one spare place there.
+    """
     for i in range(len(ids)):
         node = ids[i]
         entry = np.int64(table[np.uint64(node)])
@@ -52,7 +56,7 @@ def number_hashed(
     id_trees: ndarray,
     admit: bool,
 ) -> int:
-    """A stranger gets the next number if `admit`, and otherwise -1."""
+    """A node not yet met gets the next number if `admit`, and otherwise -1."""
     for i in range(len(ids)):
         slot = _slot(table, trees, nodes, id_trees[i], ids[i])
         if admit and table[slot] == 0:

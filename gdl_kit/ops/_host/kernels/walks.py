@@ -1,4 +1,4 @@
-"""Uniform walks. The kernel checks the graph as it reads it, and sets `fault[0]` if unsound.
+"""Uniform walks. The kernel checks the graph as it reads it, and sets `fault[0]` if it is bad.
 
 `nodes[:, 0]` holds the starts. `edges` has no rows if edge ids are not wanted.
 """
