@@ -16,7 +16,7 @@ from migrate._jobs import Job, plan
 from migrate._program import CompileMode, Options
 from migrate._report import write_report
 from migrate._running import Action, run_all
-from migrate._terminal import harmless
+from migrate._terminal import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -27,11 +27,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.jobs is not None and args.jobs < 1:
         parser.error(f"--jobs takes a number of processes, 1 or more, not {args.jobs}")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # users' text on a narrow terminal
+        sys.stdout.reconfigure(errors="backslashreplace")  # the terminal may not be UTF-8
     try:
         jobs = plan(args.paths, args.output, in_place=args.in_place or args.check or args.diff)
     except (MigrateError, OSError) as error:
-        parser.error(harmless(error))
+        parser.error(printable(error))
     try:
         return _carry_out(jobs, args)
     except KeyboardInterrupt:
@@ -55,7 +55,7 @@ def _carry_out(jobs: list[Job], args: argparse.Namespace) -> int:
         try:
             console.mention_backup(args.report, write_report(args.report, results))
         except MigrateError as error:
-            print(harmless(error), file=sys.stderr)
+            print(printable(error), file=sys.stderr)
             return 2
     if any(result.status == "failed" for result in results):
         return 2
@@ -67,15 +67,16 @@ def _parser() -> argparse.ArgumentParser:
         prog="gdl-migrate",
         description="Rewrite CUDA notebooks and scripts for Intel Gaudi. By default NAME.ipynb "
         "goes to NAME.hpu.ipynb, NAME.py to NAME.hpu.py and a folder NAME to NAME.hpu.",
-        epilog="Exit status: 0 done, 1 --check found work, 2 some input could not be handled.",
+        epilog="The exit status is 0 on success, 1 if --check found something to change, and 2 if "
+        "some input could not be handled.",
     )
     parser.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="a file or a folder")
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument(
-        "-o", "--output", metavar="OUT", type=Path, help="the output file, or else folder"
-    )
+    mode.add_argument("-o", "--output", metavar="OUT", type=Path, help="the output file or folder")
     mode.add_argument("--in-place", action="store_true", help="edit the input, keeping a .bak")
-    mode.add_argument("--check", action="store_true", help="write nothing; exit 1 if there is work")
+    mode.add_argument(
+        "--check", action="store_true", help="write nothing; exit 1 if anything would change"
+    )
     mode.add_argument("--diff", action="store_true", help="write nothing; print the changes")
     parser.add_argument(
         "--portable", action="store_true", help="use gdl_kit.setup(): runs on Gaudi, CUDA and CPU"
@@ -95,7 +96,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-j", "--jobs", metavar="N", type=int, help="processes to use; by default one for each core"
     )
-    parser.add_argument("--report", metavar="FILE.json", type=Path, help="save what was found")
+    parser.add_argument(
+        "--report", metavar="FILE.json", type=Path, help="also save the findings as JSON"
+    )
     return parser
 
 

@@ -47,7 +47,7 @@ class Cell:
     def __init__(self, source: str, number: int | None, *, indexed: bool = True) -> None:
         self.source = source
         self.number = number
-        self.edits: list[Edit] = []  # those accepted, in order
+        self.edits: list[Edit] = []  # the accepted edits, in order of position
         self.magics: list[Magic] = []
         self.error: SyntaxError | None = None
         self._line_starts = [0, *(end.end() for end in _LINE_END.finditer(source))]
@@ -70,7 +70,7 @@ class Cell:
                 self._exempt = {n for first, last in marked for n in range(first, last + 1)}
 
     def _parse_plain_magics(self) -> bool:
-        """Accept the guess only if each masked line is a statement, and so in no string."""
+        """Try `mask_plain`. It is wrong if a masked line is no statement, as inside a string."""
         if not (guess := mask_plain(self._python)):
             return False
         python, magics = guess
@@ -115,7 +115,7 @@ class Cell:
             fstring = self.enclosing_fstring.get(node)
             if fstring is None and isinstance(node, ast.JoinedStr):
                 fstring = node
-            # ast.iter_child_nodes, backwards and inlined: this loop is the engine's hottest.
+            # ast.iter_child_nodes, backwards and inlined: the engine spends most time here.
             for field in reversed(node._fields):
                 value = getattr(node, field, None) if field != "ctx" else None
                 for child in reversed(value) if type(value) is list else (value,):
@@ -166,7 +166,7 @@ class Cell:
         return not self._exempt.isdisjoint(range(self.line_at(start), last + 1))
 
     def accept(self, edit: Edit) -> bool:
-        """Take an edit unless it overlaps an earlier one. Ties keep their order."""
+        """Accept an edit unless it overlaps an earlier one. Insertions at one place keep order."""
         place = bisect_right(self.edits, (edit.start, edit.end), key=lambda e: (e.start, e.end))
         neighbours = self.edits[max(place - 1, 0) : place + 1]
         if any(edit.start < other.end and other.start < edit.end for other in neighbours):
@@ -188,7 +188,7 @@ class Cell:
         return Edit(self, start, message, start, text)
 
     def insert_after(self, statement: ast.stmt, lines: list[str], message: str) -> Edit:
-        """Only for a statement that `has_own_lines`."""
+        """Add lines below a statement, for which `has_own_lines` must be true."""
         end, indent = self._line_end(statement), self._indent(statement)
         text = "".join(self._newline() + indent + line for line in lines)
         return Edit(self, end, message, end, text)

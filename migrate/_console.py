@@ -8,7 +8,7 @@ from typing import TextIO, get_args
 from migrate._program import Options
 from migrate._result import Result, Status
 from migrate._running import Action, Outcome
-from migrate._terminal import harmless, is_terminal, quoted, show_diff
+from migrate._terminal import is_terminal, printable, quoted, show_diff
 
 _PROGRESS_IN_LOGS = 100  # files between two lines, where stderr is not a terminal
 
@@ -17,7 +17,7 @@ class Console:
     def __init__(self, total: int, options: Options, action: Action) -> None:
         self.results: list[Result] = []
         self._total, self._options, self._action = total, options, action
-        self._log = sys.stderr if action == "diff" else sys.stdout  # a diff's stdout is the diff
+        self._log = sys.stderr if action == "diff" else sys.stdout  # keeps stdout for the diff
         self._seen = 0
         self._progress = ""
         self._folders: dict[Path, None] = {}
@@ -81,9 +81,11 @@ class Console:
         if result.changes:
             self._say(f"  try it without a card:  gdl-kit dry-run {quoted(target)}")
         if any(warning.rule == "stale-output" for warning in result.warnings):
-            flags = "--in-place --clear-outputs" + " --portable" * self._options.portable
+            flags = "--in-place --clear-outputs"
+            if self._options.portable:
+                flags += " --portable"
             self._say(f"  clear its old outputs:  gdl-migrate {quoted(target)} {flags}")
 
     def _say(self, line: str, stream: TextIO | None = None) -> None:
         self.clear_progress()
-        print(harmless(line), file=stream or self._log)
+        print(printable(line), file=stream or self._log)

@@ -18,7 +18,7 @@ _WIDE_BOMS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"
 
 
 class Document:
-    """A script: one cell, whose number is None."""
+    """A script, treated as a single cell whose number is None."""
 
     def __init__(self, text: str, encoding: str = "utf-8") -> None:
         self.encoding = encoding
@@ -32,7 +32,7 @@ class Document:
 
 
 class Notebook(Document):
-    """Code cells, numbered from 1 among cells of every type."""
+    """A notebook. Its code cells are numbered from 1, counting cells of every type."""
 
     def __init__(self, text: str, encoding: str) -> None:
         super().__init__(text, encoding)
@@ -76,7 +76,7 @@ class Notebook(Document):
         return "".join(source)
 
     def clear_outputs(self) -> int:
-        """Have `render` drop outputs and execution counts. Return from how many cells."""
+        """Make `render` drop outputs and execution counts. Return how many cells have any."""
         self._cleared = {
             number
             for number, cell in enumerate(self.cells, start=1)
@@ -119,7 +119,7 @@ def read_document(data: bytes, *, is_notebook: bool) -> Document:
     except (SyntaxError, UnicodeError, LookupError) as error:
         raise MigrateError(f"not readable as {encoding} text ({error}); save it as UTF-8") from None
     if text.encode(encoding) != data:
-        raise MigrateError(f"its {encoding} bytes would not survive a rewrite; save it as UTF-8")
+        raise MigrateError(f"rewriting it as {encoding} would change other bytes; save it as UTF-8")
     opening = text[:200].lstrip(BOM).lstrip().lower()
     if opening.startswith("version https://git-lfs"):
         raise MigrateError("a Git LFS pointer, not the file itself; run `git lfs pull`")

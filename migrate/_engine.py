@@ -1,4 +1,4 @@
-"""Runs the rules over a document, settles overlaps and checks the outcome."""
+"""Runs the rules over a document, resolves overlapping edits and checks that the result parses."""
 
 import gc
 import os
@@ -73,8 +73,8 @@ def migrate_source(
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """It would walk the growing syntax trees again and again, and find nothing to free."""
+def _gc_paused() -> Iterator[None]:
+    """Pause garbage collection, which would walk the syntax trees repeatedly and free nothing."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -84,7 +84,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@_collector_paused()
+@_gc_paused()
 def _migrate(document: Document, path: Path | None, options: Options) -> Result:
     if options.compile not in get_args(CompileMode):
         raise ValueError(f"compile is {options.compile!r}; expected 'auto', 'always' or 'never'")
@@ -113,7 +113,8 @@ def _migrate(document: Document, path: Path | None, options: Options) -> Result:
     if isinstance(document, Notebook):
         warnings += notebook_notes.notes(document, outputs_stay=not options.clear_outputs)
         if options.clear_outputs and (count := document.clear_outputs()):
-            message = f"cleared the saved outputs of {count} cell{'s' * (count > 1)}"
+            noun = "cell" if count == 1 else "cells"
+            message = f"cleared the saved outputs of {count} {noun}"
             changes.append(Finding("stale-output", None, None, message))
 
     splices = {cell.number: _splices(cell) for cell in cells if cell.edits}
@@ -139,7 +140,8 @@ def _migrate(document: Document, path: Path | None, options: Options) -> Result:
 def _other_language(document: Document, path: Path | None) -> Result:
     uses_cuda = any("cuda" in source.lower() for source in document.sources.values())
     message = f"left as it is: its language is {document.language}, not Python"
-    message += "; it mentions CUDA, which needs porting by hand" * uses_cuda
+    if uses_cuda:
+        message += "; it mentions CUDA, which needs porting by hand"
     return Result(
         path=path,
         status="needs-a-look" if uses_cuda else "untouched",
@@ -163,7 +165,7 @@ def _run_rules(program: Program) -> Iterator[tuple[Rule, Note]]:
         for kind in rule.on:
             by_type[kind].append(rule)
     for node, cell in program.cell_of.items():
-        if node not in cell.enclosing_fstring:  # never edited; the review stage still sees them
+        if node not in cell.enclosing_fstring:  # the review stage sees those in f-strings
             for rule in by_type.get(type(node), []):
                 for note in rule.check(node, cell):
                     yield rule, note

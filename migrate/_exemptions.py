@@ -12,7 +12,10 @@ _SHELL_LINE = re.compile(r"(?:\\\r?\n|[^\n])+")
 
 
 def exempt_lines(python: str, magics: Sequence[Magic]) -> Iterator[tuple[int, int]]:
-    """First and last line of each marked statement: half a rewrite is worse than none."""
+    """The first and last line of each marked statement.
+
+    The whole statement is exempt, because rewriting a part of it could break it.
+    """
     first = None
     marked = False
     try:

@@ -22,7 +22,7 @@ class Job(NamedTuple):
 
 
 def plan(paths: list[Path], output: Path | None, *, in_place: bool) -> list[Job]:
-    """All the work, listed before anything is written so that no output becomes an input."""
+    """List every job before anything is written, so that no output is taken for an input."""
     jobs: list[Job] = []
     paths = list(dict.fromkeys(paths))
     for path in paths:
@@ -65,7 +65,7 @@ def _folder_jobs(folder: Path, target: Path) -> Iterator[Job]:
                 and not _is_earlier_output(source)
             )
             yield Job(source, target / layout / name, is_code, root=target)
-    # As jobs they fail in turn, and so are reported like any other bad input.
+    # An unreadable folder becomes a job that fails, so it is reported like any other bad input.
     yield from (Job(Path(error.filename), Path(error.filename)) for error in unreadable)
 
 

@@ -1,4 +1,4 @@
-"""Limits far above real files. Beyond one, a file is refused before any slow work."""
+"""Size limits, far above those of real files. A file over one is refused before any slow work."""
 
 FILE_BYTES = 512 * 2**20
 CODE_CHARACTERS = 5_000_000

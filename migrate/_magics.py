@@ -1,7 +1,7 @@
 """Masks IPython's syntax with Python of the same length.
 
-Offsets in the masked text are therefore offsets in the cell. Edits go to the original text,
-which is all that restoring the magics takes.
+Offsets in the masked text are therefore offsets in the cell. Edits are applied to the original
+text, so the magics never need to be restored.
 """
 
 import re
@@ -24,9 +24,9 @@ class Magic(NamedTuple):
 
 
 def mask_plain(source: str) -> tuple[str, list[Magic]] | None:
-    """A guess, for the caller to verify, that the magics are the lines that start with ! or %.
+    """Mask each line that starts with ! or %. The caller must check that those are magics.
 
-    It spares most notebooks the loading of IPython, and takes linear time.
+    This takes linear time, and saves loading IPython for most notebooks.
     """
     if _CELL_MAGIC.match(source[:1000]) or "%time" in source:
         return None
@@ -37,7 +37,10 @@ def mask_plain(source: str) -> tuple[str, list[Magic]] | None:
 
 
 def mask(source: str, *, open_timers: bool) -> tuple[str, list[Magic]]:
-    """With `open_timers`, the statement after `%time` stays visible as Python."""
+    """Mask the magics that IPython's own parser finds.
+
+    With `open_timers`, the statement after `%time` or `%timeit` stays visible as Python.
+    """
     if _AUTOMAGIC.fullmatch(source):
         return _blank(source), [Magic(0, source)]
     magics = []

@@ -1,4 +1,4 @@
-"""What a notebook says about GPUs outside its code. It is left alone and mentioned once."""
+"""Notes on GPUs in a notebook's outputs, Markdown and metadata: one for each, with no edit."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,10 @@ def notes(notebook: Notebook, *, outputs_stay: bool) -> Iterator[Finding]:
 
 def _and_others(numbers: list[int]) -> str:
     others = len(numbers) - 1
-    return f" here and in {others} more cell{'s' * (others > 1)}" if others else ""
+    if others == 0:
+        return ""
+    noun = "cell" if others == 1 else "cells"
+    return f" here and in {others} more {noun}"
 
 
 def _names_cuda(text: str) -> bool:
@@ -48,7 +51,7 @@ def _names_cuda(text: str) -> bool:
 
 
 def _output_texts(cell: dict[str, Any]) -> Iterator[str]:
-    """Never images: their base64 spells every short word sooner or later."""
+    """The text of a cell's outputs. Images are skipped, since base64 may spell any short word."""
     outputs = cell.get("outputs")
     for output in outputs if isinstance(outputs, list) else []:
         if isinstance(output, dict):

@@ -38,8 +38,8 @@ class Binding(NamedTuple):
     value: ast.expr | None = None
 
 
-def once(question: Callable[[Program], _Answer]) -> Callable[[Program], _Answer]:
-    """Keep the answer to a question about a whole file. It must not depend on the edits."""
+def cached_per_program(question: Callable[[Program], _Answer]) -> Callable[[Program], _Answer]:
+    """Cache a function of a whole file. Its result must not depend on the edits."""
 
     @wraps(question)
     def ask(program: Program) -> _Answer:
@@ -52,14 +52,14 @@ def once(question: Callable[[Program], _Answer]) -> Callable[[Program], _Answer]
 
 
 class Program:
-    """Cells share one global scope, as they do in a kernel."""
+    """The cells of one file. They share one global scope, as they do in a kernel."""
 
     def __init__(self, cells: list[Cell], options: Options) -> None:
         self.cells = cells
         self.options = options
         self.edited_by: set[str] = set()  # the rules whose edits were accepted so far
         self.imports: set[str] = set()
-        self.answers: dict[object, Any] = {}  # for `once`
+        self.answers: dict[object, Any] = {}  # for `cached_per_program`
         self._bindings_of: dict[ast.Name, list[Binding]] = {}
         self._resolved: dict[ast.AST, str] = {}
         self.cell_of = {node: cell for cell in cells for node in cell.nodes}

@@ -14,13 +14,13 @@ _Check = TypeVar("_Check", bound=Callable[..., Iterable[Note]])
 class Stage(IntEnum):
     """When a whole-file rule runs. Each sees the edits of node rules and of earlier stages."""
 
-    TESTS = 1
-    PLACE = 2
-    RESULTS = 3
-    MODE = 4
-    IMPORTS = 5
-    COMPILE = 6
-    REVIEW = 7
+    TESTS = 1  # tests for CUDA, which depend on whether the code that they guard was rewritten
+    PLACE = 2  # the moves that --place adds
+    RESULTS = 3  # moves back to the host
+    MODE = 4  # the line that selects eager mode
+    IMPORTS = 5  # the other set-up lines
+    COMPILE = 6  # compilation, and edits that must not affect where the set-up lines go
+    REVIEW = 7  # warnings about what is left
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def rule(name: str, *, on: Any, advisory: bool = False) -> Callable[[_Check], _C
 
     Args:
         on: node types, for `check(node, cell)`; or a `Stage`, for one `check(program)` per file.
-        advisory: its notes ask for no action, and so leave a file's status alone.
+        advisory: its notes need no action, so they do not make a file "needs-a-look".
     """
 
     def register(check: _Check) -> _Check:

@@ -1,4 +1,4 @@
-"""The JSON report. Readers rely on its layout: add keys, or raise the version."""
+"""The JSON report. Other programs read it, so any change but a new key needs a new version."""
 
 import json
 from dataclasses import asdict

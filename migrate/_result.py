@@ -1,4 +1,4 @@
-"""What a migration found and made, and the ways to show it."""
+"""The result of migrating one file, and the ways to show and save it."""
 
 import difflib
 import io
@@ -10,7 +10,7 @@ from typing import Literal
 
 from migrate._errors import MigrateError
 from migrate._side_by_side import SideBySide
-from migrate._terminal import harmless
+from migrate._terminal import printable
 from migrate._writing import default_output, write_safely
 
 Status = Literal["done", "needs-a-look", "untouched", "failed"]
@@ -27,7 +27,7 @@ class Finding:
 
     def __str__(self) -> str:
         place = [f"{unit} {n}" for unit, n in (("cell", self.cell), ("line", self.line)) if n]
-        return harmless(f"{', '.join(place)} [{self.rule}] {self.message}".lstrip())
+        return printable(f"{', '.join(place)} [{self.rule}] {self.message}".lstrip())
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +43,7 @@ class Result:
     _rewritten: dict[int | None, tuple[str, str]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        lines = [harmless(f"{self.path or '<source>'}: {self.status}")]
+        lines = [printable(f"{self.path or '<source>'}: {self.status}")]
         lines += [f"  changed  {change}" for change in self.changes]
         lines += [f"  warning  {warning}" for warning in self.warnings]
         return "\n".join(lines)
@@ -52,7 +52,7 @@ class Result:
         """A unified diff of the code; for a notebook, cell by cell and without its outputs."""
         lines: list[str] = []
         for number, (old, new) in self._rewritten.items():
-            name = harmless(f"{self.path or '<source>'}{f' (cell {number})' if number else ''}")
+            name = printable(f"{self.path or '<source>'}{f' (cell {number})' if number else ''}")
             lines += difflib.unified_diff(_lines(old), _lines(new), name, name, n=context)
         is_script = self.path is not None and None in self._rewritten
         last = "\n\\ No newline at end of file\n" if is_script else "\n"  # as `patch` expects
@@ -76,7 +76,7 @@ class Result:
         else:
             raise MigrateError("this result came from a string, so write() needs a path")
         if backup := write_safely(target, self._encoded(), like=self.path):
-            print(harmless(f"kept the previous {target} as {backup}"), file=sys.stderr)
+            print(printable(f"kept the previous {target} as {backup}"), file=sys.stderr)
         return target
 
     def _encoded(self) -> bytes:

@@ -19,7 +19,7 @@ from migrate._settings import is_settings, review_settings
 from migrate._writing import write_safely
 
 Action = Literal["write", "check", "diff"]
-_FILES_PER_PROCESS = 12  # fewer do not repay starting one
+_FILES_PER_PROCESS = 12  # with fewer, starting a process costs more than it saves
 
 
 class Outcome(NamedTuple):
@@ -52,7 +52,7 @@ def run_all(
             finally:
                 pool.shutdown(cancel_futures=True)
         except (BrokenProcessPool, OSError, NotImplementedError):
-            pass  # no processes to be had, or one was killed: a job is safe to repeat here
+            pass  # no process could start, or one was killed; the remaining jobs run below
     yield from map(work, jobs[finished:])
 
 
@@ -66,7 +66,7 @@ def _start_worker() -> None:
 
 
 def _end_with_parent() -> None:
-    """A pool's processes would otherwise wait for ever on a parent that was killed."""
+    """Exit when the parent does. A pool's process would otherwise outlive a killed parent."""
     from multiprocessing import parent_process
 
     if parent := parent_process():
@@ -89,7 +89,7 @@ def _run(job: Job, options: Options, action: Action) -> Outcome:
                 backup = _copy(job)
             raise
         if writes:
-            _stay_inside(job)
+            _check_inside_output(job)
             backup = write_safely(job.target, result._encoded(), like=job.source)
         diff = result.diff() if action == "diff" else ""
         return Outcome(job, replace(result, text="", _rewritten={}), diff, backup)
@@ -104,10 +104,10 @@ def _run(job: Job, options: Options, action: Action) -> Outcome:
 
 
 def _copy(job: Job) -> Path | None:
-    """Carry a file, folder or link into the output as it is. Return the backup, if any."""
+    """Copy a file, folder or link to the output unchanged. Return the backup, if any."""
     if job.source == job.target:
         return None
-    _stay_inside(job)
+    _check_inside_output(job)
     try:
         if job.source.is_symlink():
             if not os.path.lexists(job.target):
@@ -134,8 +134,10 @@ def _link_text(job: Job) -> str:
     return os.path.relpath(job.source.parent.resolve() / text, job.target.parent.resolve())
 
 
-def _stay_inside(job: Job) -> None:
+def _check_inside_output(job: Job) -> None:
     if job.root and job.target != job.root:
         expected = job.root.resolve() / job.target.parent.relative_to(job.root)
         if job.target.parent.resolve() != expected:
-            raise MigrateError(f"not written, because the way to {job.target} leads through a link")
+            raise MigrateError(
+                f"not written, because the path to {job.target} leads through a link"
+            )

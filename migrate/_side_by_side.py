@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from migrate._terminal import harmless
+from migrate._terminal import printable
 
 if TYPE_CHECKING:
     from migrate._result import Result
@@ -32,21 +32,16 @@ class SideBySide:
 
     def __repr__(self) -> str:
         lines = self._result.diff(self._context).replace("\r\n", "\n").split("\n")
-        return "\n".join(map(harmless, lines)) + repr(self._result)
+        return "\n".join(map(printable, lines)) + repr(self._result)
 
     def _repr_html_(self) -> str:
         result = self._result
         title = f"<p><b>{_escape(result.path or '<source>')}</b>: {result.status}</p>"
         rows = "".join(self._rows())
-        table = rows and (
-            '<table style="width: 100%; table-layout: fixed; border-collapse: collapse; margin: 0">'
-            + '<col style="width: 4.5em"><col>' * 2
-            + f'<tr><th colspan="2" style="{_CELL}">Before</th>'
-            + f'<th colspan="2" style="{_CELL}">After</th></tr>{rows}</table>'
-        )
+        table = _table(rows) if rows else ""
         unseen = [change for change in result.changes if change.line is None]
         items = "".join(f"<li>{_escape(found)}</li>" for found in (*unseen, *result.warnings))
-        notes = items and f'<ul style="margin-top: 1em">{items}</ul>'
+        notes = f'<ul style="margin-top: 1em">{items}</ul>' if items else ""
         # The classes keep MathJax from reading a user's dollar signs as formulas.
         return f'<div class="tex2jax_ignore mathjax_ignore">{title}{table}{notes}</div>'
 
@@ -68,10 +63,22 @@ class SideBySide:
                         yield f'<tr style="background: none">{sides}</tr>'
 
 
+def _table(rows: str) -> str:
+    return (
+        '<table style="width: 100%; table-layout: fixed; border-collapse: collapse; margin: 0">'
+        + '<col style="width: 4.5em"><col>' * 2
+        + f'<tr><th colspan="2" style="{_CELL}">Before</th>'
+        + f'<th colspan="2" style="{_CELL}">After</th></tr>{rows}</table>'
+    )
+
+
 def _pairs(
     old: list[str], new: list[str], before: range, after: range
 ) -> Iterator[tuple[int | None, int | None]]:
-    """Line numbers, row by row. Added lines go above or below, whichever pairs up alike lines."""
+    """The old and new line numbers for each row of a changed block.
+
+    Added lines go above or below the others, whichever puts more similar lines side by side.
+    """
     added = len(after) - len(before)
     if before and added > 0:
         first = _tokens(old[before[0]])
@@ -121,4 +128,4 @@ def _words(words: list[str], sign: str) -> str:
 
 
 def _escape(text: object) -> str:
-    return html.escape(harmless(text))
+    return html.escape(printable(text))

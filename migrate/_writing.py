@@ -28,7 +28,7 @@ def write_safely(
     try:
         if target.exists() and not target.is_file():
             raise MigrateError(f"cannot write {target}: it exists and is not a regular file")
-        if target.exists() and _holds(target, content):
+        if target.exists() and _has_content(target, content):
             return None
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -40,7 +40,7 @@ def write_safely(
                 else:
                     with open(content, "rb") as original:
                         shutil.copyfileobj(original, file)
-                if target.exists():  # a new file can be made again after a power cut
+                if target.exists():  # only a file that replaces another must survive a power cut
                     file.flush()
                     os.fsync(file.fileno())
             backup = _back_up(target) if keep_old and os.path.lexists(target) else None
@@ -52,7 +52,7 @@ def write_safely(
     return backup
 
 
-def _holds(target: Path, content: bytes | Path) -> bool:
+def _has_content(target: Path, content: bytes | Path) -> bool:
     if isinstance(content, Path):
         return filecmp.cmp(target, content, shallow=False)
     return target.stat().st_size == len(content) and target.read_bytes() == content
@@ -64,6 +64,6 @@ def _back_up(target: Path) -> Path:
     try:
         shutil.copy2(target, backup, follow_symlinks=False)
     except BaseException:
-        backup.unlink(missing_ok=True)  # half a backup would pass for the original
+        backup.unlink(missing_ok=True)  # a partial backup could be mistaken for the original
         raise
     return backup

@@ -1,1 +1,1 @@
-"""What the rules need to know about a program. Nothing here edits it."""
+"""What the rules need to know about a program, and the helpers that they share."""

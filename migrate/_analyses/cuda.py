@@ -50,12 +50,16 @@ def is_rewritten(node: ast.AST, cell: Cell) -> bool:
 
 
 def with_fstring_parts(node: ast.AST) -> list[ast.AST]:
-    """Node rules are not called inside an f-string, so they ask for the f-string itself."""
+    """The node, and for an f-string all nodes inside it, on which the engine calls no rule."""
     return list(ast.walk(node)) if isinstance(node, ast.JoinedStr) else [node]
 
 
 def torch_name(node: ast.AST, program: Program) -> str | None:
-    """What the file calls torch at this node; None if nothing would import it."""
+    """The name under which torch is imported above this node.
+
+    If there is none, the bridge-import rule will add `import torch`. That rule does not run under
+    --portable, so the answer there is None.
+    """
     base = root(node.func if isinstance(node, ast.Call) else node)
     if isinstance(base, ast.Name) and program.resolve(base) == "torch":
         return base.id
@@ -88,8 +92,8 @@ def lists_hpu(node: ast.AST | None) -> bool:
 
 
 @lru_cache(maxsize=1)
-def wraps_on_cuda(program: Program) -> bool:
-    """Whether "is CUDA" may mean "is inside DataParallel" in this file."""
+def may_use_data_parallel(program: Program) -> bool:
+    """Whether the file may test for CUDA to learn if a model is wrapped in DataParallel."""
     names = {node.attr for node, _ in program.find(ast.Attribute)}
     names |= {name.rpartition(".")[2] for name in program.imports}
     unwraps = "module" in names and "DistributedDataParallel" not in names
@@ -98,11 +102,11 @@ def wraps_on_cuda(program: Program) -> bool:
 
 def is_seeded_anyway(call: ast.AST | None, program: Program) -> bool:
     """Whether the file gives the same seed to a call that also seeds Gaudi."""
-    return isinstance(call, ast.Call) and _seed_of(call) in _neutral_seeds(program)
+    return isinstance(call, ast.Call) and _seed_of(call) in _seeds_for_all_devices(program)
 
 
 @lru_cache(maxsize=1)
-def _neutral_seeds(program: Program) -> set[str]:
+def _seeds_for_all_devices(program: Program) -> set[str]:
     return {
         _seed_of(call)
         for call, _ in program.find(ast.Call)

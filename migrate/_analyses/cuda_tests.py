@@ -16,11 +16,13 @@ _DEVICE = re.compile(r"device|\bdev\b|\.type$", re.I)
 def is_own_flag(node: ast.Attribute, program: Program) -> bool:
     """Whether `.is_cuda` is the user's setting, and not a tensor's property."""
     owner = node.value
-    return bool(_SETTINGS.fullmatch(last_name(owner))) or ast.unparse(owner) in _flagged(program)
+    return bool(_SETTINGS.fullmatch(last_name(owner))) or ast.unparse(
+        owner
+    ) in _objects_with_own_flag(program)
 
 
 @lru_cache(maxsize=1)
-def _flagged(program: Program) -> set[str]:
+def _objects_with_own_flag(program: Program) -> set[str]:
     return {
         ast.unparse(node.value)
         for node, _ in program.find(ast.Attribute)
@@ -93,7 +95,7 @@ def guarding_tensor(move: ast.AST, program: Program) -> ast.Name | None:
             rebound = any(
                 isinstance(name, ast.Name)
                 and name.id == tensor.id
-                and name.ctx.__class__ is ast.Store
+                and isinstance(name.ctx, ast.Store)
                 for name in ast.walk(outer)
             )
             return None if rebound else tensor

@@ -1,4 +1,4 @@
-"""Recognises devices in code, and spells the device that replaces them."""
+"""Recognises devices in code, and gives the text that replaces them."""
 
 import ast
 import re
@@ -49,7 +49,7 @@ def describe(program: Program) -> str:
 
 
 def is_cuda_string(node: ast.AST | None) -> bool:
-    """ "cuda", "cuda:1", or "cuda:" completed by an f-string, `+`, `%` or `.format`."""
+    """Whether it is "cuda", "cuda:1", or "cuda:" plus an index by f-string, +, % or format."""
     if isinstance(node, ast.JoinedStr):
         if len(node.values) == 1:
             return is_cuda_string(node.values[0])
@@ -65,7 +65,7 @@ def is_cuda_string(node: ast.AST | None) -> bool:
 
 
 def device_argument(node: ast.AST, program: Program) -> ast.AST | None:
-    """`x` for `torch.device(x)`; any other node is its own answer."""
+    """`x` for `torch.device(x)`. Any other node is returned unchanged."""
     if isinstance(node, ast.Call) and program.resolve(node.func) == "torch.device":
         given = [*node.args, *(k.value for k in node.keywords if k.arg in ("type", "device"))]
         return given[0] if given else None
@@ -81,7 +81,7 @@ def has_index(node: ast.AST, program: Program) -> bool:
 
 
 def tests_for_cuda(node: ast.AST, program: Program) -> bool:
-    """`torch.cuda.is_available()`, or a count of cards used to the same end."""
+    """Whether it is `torch.cuda.is_available()`, or a test such as `device_count() > 0`."""
     if isinstance(node, ast.Compare) and isinstance(node.left, ast.Call):
         counts = program.resolve(node.left.func) == "torch.cuda.device_count"
         return counts and ast.unparse(node).rpartition(")")[2] in (" > 0", " >= 1", " != 0")

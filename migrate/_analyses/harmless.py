@@ -57,7 +57,8 @@ def _does_nothing(statement: ast.stmt, program: Program) -> bool:
 def _is_only_printed(node: ast.AST, program: Program) -> bool:
     parent = program.parent(node)
     while isinstance(parent, (ast.FormattedValue, ast.JoinedStr)) or receiver(parent, "format"):
-        parent = parent and program.parent(parent)
+        assert parent is not None
+        parent = program.parent(parent)
     return is_print(parent)
 
 

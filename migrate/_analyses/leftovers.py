@@ -7,7 +7,7 @@ from functools import lru_cache
 from migrate._analyses import cuda
 from migrate._analyses.cuda_tests import is_own_flag, is_test
 from migrate._analyses.harmless import guards_only_harmless, is_print, why_harmless
-from migrate._analyses.syntax import keyword, last_name, receiver, string, within
+from migrate._analyses.syntax import is_literal, keyword, last_name, receiver, string, within
 from migrate._program import Program
 
 VISIBLE = (
@@ -16,7 +16,9 @@ VISIBLE = (
 )
 _AUTOCAST = 'use torch.autocast("hpu", dtype=torch.bfloat16), or gdl_kit.device.autocast()'
 _NO_SCALER = "use bfloat16, which Gaudi favours and which needs no scaling; pass enabled=False"
-_OUT_OF_MEMORY = "Gaudi reports a full card in its own words; catch RuntimeError and test for those"
+_OUT_OF_MEMORY = (
+    "Gaudi words its out-of-memory error differently; catch RuntimeError and test for its message"
+)
 _WRAPPED = (
     '; in this file "is CUDA" may mean "is inside DataParallel", so change all such tests '
     "together, in the other files too"
@@ -54,8 +56,8 @@ _BY_NAME = {
     r"torch\.version\.cuda": "it is None on Gaudi; remove what depends on it",
     r"torch\.(profiler\.ProfilerActivity|autograd\.DeviceType)\.CUDA": "use "
     "gdl_kit.device.profiler_activities(), or ProfilerActivity.HPU",
-    r"torch(_geometric)?\.nn\.(\w+\.)*(DataParallel|data_parallel)": "Gaudi has none; use the "
-    "model alone on one card, or DistributedDataParallel with one process per card",
+    r"torch(_geometric)?\.nn\.(\w+\.)*(DataParallel|data_parallel)": "Gaudi does not support it; "
+    "use the model alone on one card, or DistributedDataParallel with one process per card",
     r"torch\.distributed\.Backend\.NCCL": 'use "hccl", and run one process per card',
     r"torch\.ops\.torch_scatter.*": "call the function in gdl_kit.ops",
 }
@@ -101,7 +103,7 @@ def leftover(node: ast.AST, program: Program) -> str | None:
     if test := enclosing_test(node, program):
         if guards_only_harmless(test, program):
             return None
-        return problem + (_WRAPPED if cuda.wraps_on_cuda(program) else "")
+        return problem + (_WRAPPED if cuda.may_use_data_parallel(program) else "")
     return problem
 
 
@@ -139,9 +141,9 @@ def _name_problem(node: ast.Attribute | ast.Name, program: Program) -> str | Non
         return None
     dotted = program.resolve(node)
     advice = next((advice for pattern, advice in _NAME_PATTERNS if pattern.fullmatch(dotted)), None)
-    if advice == _NO_SCALER and call and getattr(keyword(call, "enabled"), "value", 1) is False:
+    if advice == _NO_SCALER and call and is_literal(keyword(call, "enabled"), False):
         return None
-    return advice and f"{dotted}: {advice}"
+    return f"{dotted}: {advice}" if advice else None
 
 
 def _string_problem(node: ast.AST, text: str, program: Program) -> str | None:
@@ -161,7 +163,7 @@ def _string_problem(node: ast.AST, text: str, program: Program) -> str | None:
 
 
 def _needs_no_change(node: ast.AST, program: Program) -> bool:
-    """One of several devices that include Gaudi, or the name of a switch."""
+    """Whether the string is one of several devices that include Gaudi, or names an option."""
     cell, parent = program.cell_of[node], program.parent(node)
     for around in list(cell.ancestors(node))[:2]:
         if cuda.lists_hpu(around):

@@ -1,4 +1,4 @@
-"""Decides what `--place` moves: the data that meets a model, unless a loader needs it."""
+"""Decides what `--place` moves: the data that is used with a model, unless a loader needs it."""
 
 import ast
 import re
@@ -65,7 +65,7 @@ def _is_unconditional(block: ast.AST | None) -> bool:
 
 
 def is_placing(program: Program) -> bool:
-    """Whether `--place` acts. Its result is never such a file, so a second run changes nothing."""
+    """Whether `--place` edits this file. It is false after the edits, so a second run is safe."""
     return (
         program.options.place
         and any(package.startswith("torch") for package in program.packages)
@@ -78,13 +78,18 @@ def append_to(node: ast.AST, suffix: str, message: str, cell: Cell) -> Iterator[
     """Add a method call to an expression, leaving room for other edits inside it."""
     start, end = cell.span(node)
     if not isinstance(node, _ATOMS):
-        yield Edit(cell, start, "brackets the expression", start, "(")
+        yield Edit(cell, start, "puts the expression in parentheses", start, "(")
         suffix = ")" + suffix
     yield Edit(cell, end, message, end, suffix)
 
 
 class Plan:
-    """`moved` holds the origins that go to the device, and `copied` the uses of those that stay."""
+    """What `--place` does with the data of one file.
+
+    An origin is a node that creates data on the host. `moved` holds the origins to move to the
+    device. `copied` holds the expressions that need a copy on the device, because their origin must
+    stay on the host.
+    """
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -94,7 +99,7 @@ class Plan:
         self.active = is_placing(program)
         if self.active:
             self._staying = set(self._needed_on_host())
-            self._spread()
+            self._propagate_moves()
 
     def on_device(self, value: Value) -> bool:
         return value.on_device or not self.moved.isdisjoint(value.origins)
@@ -119,7 +124,7 @@ class Plan:
                 yield call
 
     def _stays(self, origin: ast.AST) -> bool:
-        """Also true of what no single edit can move, such as a batch that is a list."""
+        """Whether the data stays on the host: it is needed there, or no single edit moves it."""
         if origin in self._staying or self.values.of(origin).kind not in (Kind.GRAPH, Kind.TENSOR):
             return True
         cell = self.program.cell_of[origin]
@@ -129,8 +134,8 @@ class Plan:
         first = holder.body[0] if isinstance(holder, ast.For) else holder
         return not isinstance(first, ast.stmt) or not cell.has_own_lines(first)
 
-    def _meetings(self) -> Iterator[tuple[list[ast.expr], bool]]:
-        """Operands that must share a device, and whether that is the card in any case."""
+    def _operand_groups(self) -> Iterator[tuple[list[ast.expr], bool]]:
+        """Each group of operands that must share a device, and whether that must be the card."""
         program, values = self.program, self.values
         for node in program.cell_of:
             if isinstance(node, ast.BinOp):
@@ -141,7 +146,7 @@ class Plan:
                 yield [node.left, *node.comparators], False
             elif isinstance(node, ast.AugAssign):
                 yield [node.target, node.value], False
-            elif isinstance(node, ast.Subscript):  # a host index suits any tensor
+            elif isinstance(node, ast.Subscript):  # an index on the host works with any tensor
                 if values.of(node.value).kind is Kind.TENSOR:
                     index = getattr(node.slice, "elts", [node.slice])
                     if any(self.on_device(values.of(part)) for part in index):
@@ -150,7 +155,7 @@ class Plan:
                 target = node.targets[0]
                 if isinstance(target, (ast.Attribute, ast.Subscript)):
                     if last_name(target.value) == "self" and values.in_module(node):
-                        # Module.to() moves parameters, and forgets plain attributes.
+                        # Module.to() moves parameters, but not plain attributes.
                         maker = program.resolve(getattr(node.value, "func", node))
                         is_tensor = values.of(node.value).kind is Kind.TENSOR
                         if is_tensor and not maker.endswith(".Parameter"):
@@ -160,23 +165,25 @@ class Plan:
             elif isinstance(node, ast.Call) and self._computes(node):
                 operands = [e for a in arguments(node) for e in getattr(a, "elts", [a])]
                 owner = getattr(node.func, "value", None)
-                yield [*operands, *([owner] if owner else [])], values.runs_model(node)
+                if owner:
+                    operands.append(owner)
+                yield operands, values.runs_model(node)
 
     def _computes(self, call: ast.Call) -> bool:
         return not (
             _TAKES_ANY_DEVICE.fullmatch(last_name(call.func))
             or training.function_called(call, self.program)
-            or self.values.is_foreign_call(call)
+            or self.values.calls_host_library(call)
             or self.values.builds_module(call)
             or within(self.program.resolve(call.func), "torch.optim")
             or _FEEDS_LOADER.fullmatch(last_name(call.func))
         )
 
-    def _spread(self) -> None:
+    def _propagate_moves(self) -> None:
         size = -1
         while size < len(self.moved):
             size = len(self.moved)
-            for operands, certain in self._meetings():
+            for operands, certain in self._operand_groups():
                 held = [self.values.of(operand) for operand in operands]
                 if not certain and not any(map(self.on_device, held)):
                     continue

@@ -78,7 +78,7 @@ def kit_is_set_up(anchor: ast.stmt, program: Program) -> bool:
 
 
 def needs_manual_setup(program: Program) -> bool:
-    """Whether the file should select eager mode and load the bridge in its own words."""
+    """Whether the file needs lines that select eager mode and import the bridge."""
     if program.options.portable:
         return False
     if needs_device(program):

@@ -1,8 +1,13 @@
-"""Splits shell text into commands and words, keeping their places, which `shlex` loses."""
+"""Reads shell lines. Unlike `shlex`, it keeps the position of each command and word."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+
+TRY_HL_SMI = "hl-smi 2>/dev/null || "
+PLAIN_NVIDIA_SMI = re.compile(
+    rf"! *(?P<either>{re.escape(TRY_HL_SMI)})?(?P<call>nvidia-smi( -L)?)\s*"
+)
 
 _TOKEN = re.compile(
     r"""

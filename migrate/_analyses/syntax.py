@@ -4,7 +4,13 @@ import ast
 
 
 def string(node: ast.AST | None) -> str | None:
+    """The text of a string literal, or None for any other node."""
     return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+
+
+def is_literal(node: ast.AST | None, value: bool | None) -> bool:
+    """Whether the node is this one of the constants True, False and None."""
+    return isinstance(node, ast.Constant) and node.value is value
 
 
 def last_name(node: ast.AST | None) -> str:
@@ -13,7 +19,9 @@ def last_name(node: ast.AST | None) -> str:
         return node.id
     if isinstance(node, ast.Attribute):
         return node.attr
-    return string(node.slice) or "" if isinstance(node, ast.Subscript) else ""
+    if isinstance(node, ast.Subscript):
+        return string(node.slice) or ""
+    return ""
 
 
 def root(node: ast.AST) -> ast.AST:
@@ -35,4 +43,5 @@ def keyword(call: ast.Call, name: str) -> ast.expr | None:
 
 
 def within(dotted: str, *packages: str) -> bool:
+    """Whether a dotted name is one of the packages, or something inside one."""
     return any(dotted == package or dotted.startswith(package + ".") for package in packages)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from migrate._analyses.setup import mode_settings
 from migrate._analyses.syntax import keyword, last_name, receiver, root, string, within
-from migrate._program import COMPREHENSIONS, FUNCTIONS, Binding, Program, once
+from migrate._program import COMPREHENSIONS, FUNCTIONS, Binding, Program, cached_per_program
 
 _LOOPS = (ast.For, ast.AsyncFor, ast.While, *COMPREHENSIONS)
 _MOVES = ("to", "cuda")
@@ -19,7 +19,7 @@ _WEIGHTLESS = re.compile(
 )
 _READY_MODELS = {"GCN", "GAT", "GIN", "GraphSAGE", "MLP", "Sequential"}
 
-# By the name of anything that the file calls.
+# Reasons not to compile, by the name of a function or class that the file calls.
 _OBSTACLES = {
     r".*(Loader|Sampler)|loader": "makes mini-batches, whose changing shapes have broken "
     "compiled models on Gaudi",
@@ -69,7 +69,9 @@ def find_models(program: Program) -> Iterator[Model]:
         if not isinstance(built, ast.Call) or not _is_module_class(built.func, program):
             continue
         if not any(isinstance(scope, ast.ClassDef) for scope in program.scopes(name)):
-            move = name if moved or _is_placed(built, program) else _later_move(name, program)
+            move = (
+                name if moved or _was_moved_by_place(built, program) else _later_move(name, program)
+            )
             yield Model(name, _statement(move, program) if move else None)
 
 
@@ -105,7 +107,7 @@ def _definition(callee: ast.expr, program: Program) -> ast.AST | None:
 def _library_bases(definition: ast.AST | None, program: Program) -> Iterator[str]:
     """The imported classes that one of the file's classes descends from."""
     family = [definition]
-    for member in family:  # grows
+    for member in family:  # the list grows as base classes are found
         for base in member.bases if isinstance(member, ast.ClassDef) else []:
             yield program.resolve(base)
             if (parent := _definition(base, program)) not in family:
@@ -147,19 +149,19 @@ def _is_module_class(callee: ast.expr, program: Program) -> bool:
     return is_module(_definition(callee, program), program)
 
 
-def _is_placed(built: ast.expr, program: Program) -> bool:
+def _was_moved_by_place(built: ast.expr, program: Program) -> bool:
     """Whether `--place` has put a move after the expression."""
     cell = program.cell_of[built]
     end = cell.span(built)[1]
     return any(edit.start == end and edit.text.startswith(".to(") for edit in cell.edits)
 
 
-@once
+@cached_per_program
 def uses_lazy_mode(program: Program) -> bool:
     return any(value != "0" for _, _, value in mode_settings(program))
 
 
-@once
+@cached_per_program
 def file_obstacle(program: Program) -> str | None:
     """Something in the file that makes compiling any of its models a risk."""
     for call, _ in program.find(ast.Call):
@@ -245,9 +247,9 @@ def _is_fixed(node: ast.expr, program: Program, assumed: frozenset[ast.AST]) -> 
     )
 
 
-@once
+@cached_per_program
 def _altered_names(program: Program) -> set[str]:
-    """Names that have an attribute assigned again and again."""
+    """The names that have an attribute assigned inside a loop or a function."""
     return {
         last_name(root(target))
         for target, _ in program.find(ast.Attribute)

@@ -1,4 +1,4 @@
-"""Works out what an expression holds, and where its data was made. When in doubt: UNKNOWN."""
+"""Infers what an expression holds, and where its data was created. In doubt, it is UNKNOWN."""
 
 import ast
 from bisect import bisect_left
@@ -27,7 +27,7 @@ _TENSOR_ENDINGS = ("_mask", "_index", "_attr", "_weight", "_label", "_idx")
 class Kind(Enum):
     UNKNOWN = auto()
     PLAIN = auto()  # a number, string or shape
-    FOREIGN = auto()  # belongs to NumPy, Matplotlib or their kin
+    HOST_OBJECT = auto()  # belongs to one of HOST_LIBRARIES
     TENSOR = auto()
     TENSORS = auto()  # a list or tuple of them
     GRAPH = auto()
@@ -40,7 +40,7 @@ class Kind(Enum):
 class Value(NamedTuple):
     kind: Kind = Kind.UNKNOWN
     origins: frozenset[ast.AST] = frozenset()  # where its data is made on the host
-    on_device: bool = False  # whatever becomes of those
+    on_device: bool = False  # it is on the device whether or not its origins are moved
 
 
 def made_at(node: ast.AST, kind: Kind) -> Value:
@@ -100,8 +100,8 @@ class Values:
     def in_module(self, node: ast.AST) -> bool:
         return any(training.is_module(s, self.program) for s in self.program.scopes(node))
 
-    def is_foreign_call(self, call: ast.Call) -> bool:
-        return self.of(call.func).kind is Kind.FOREIGN
+    def calls_host_library(self, call: ast.Call) -> bool:
+        return self.of(call.func).kind is Kind.HOST_OBJECT
 
     def builds_module(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call) or training.is_move(node, self.program):
@@ -123,7 +123,7 @@ class Values:
             if not isinstance(node.ctx, ast.Load):
                 return self._stored(node)
             if within(self.program.resolve(node), *HOST_LIBRARIES):
-                return Value(Kind.FOREIGN)
+                return Value(Kind.HOST_OBJECT)
             return either(self._bound(binding) for binding in self._reaching(node))
         if isinstance(node, ast.Call):
             return self._call(node)
@@ -224,7 +224,7 @@ class Values:
         return whole._replace(kind=Kind.TENSOR) if whole.kind is Kind.TENSORS else whole
 
     def _item(self, iterable: ast.expr, made: ast.AST) -> Value:
-        """One element, where `made` stands for a batch."""
+        """One element of an iterable. For a loader or data set, `made` is its origin."""
         whole = self.of(iterable)
         if last_name(getattr(iterable, "func", None)) == "range":
             return Value(Kind.PLAIN)
@@ -242,7 +242,7 @@ class Values:
 
     def _attribute(self, node: ast.Attribute) -> Value:
         owner = self.of(node.value)
-        if owner.kind is Kind.FOREIGN:
+        if owner.kind is Kind.HOST_OBJECT:
             return owner
         if node.attr in _PLAIN_ATTRIBUTES or node.attr.startswith("num_"):
             return Value(Kind.PLAIN)
@@ -277,8 +277,8 @@ class Values:
         owner = self.of(call.func.value) if isinstance(call.func, ast.Attribute) else Value()
         if name in ("sample", "rsample") and self._has_distributions and self._takes_shape(call):
             return made_at(call, Kind.TENSOR)
-        if self.is_foreign_call(call) or receiver(call, "numpy"):
-            return Value(Kind.FOREIGN)
+        if self.calls_host_library(call) or receiver(call, "numpy"):
+            return Value(Kind.HOST_OBJECT)
         if training.is_move(call, program) or receiver(call, "cpu"):
             kind = owner.kind if owner.kind in (Kind.GRAPH, Kind.MODULE) else Kind.TENSOR
             if name == "cpu" or any(string(argument) == "cpu" for argument in call.args):
@@ -324,7 +324,7 @@ class Values:
         return self._function_result(call, dotted, given)
 
     def _takes_shape(self, call: ast.Call) -> bool:
-        """Unlike the `sample` of pandas or of `random`."""
+        """Whether the arguments are a shape, unlike those of `sample` in pandas or `random`."""
         return not call.keywords and all(isinstance(a, (ast.Tuple, ast.List)) for a in call.args)
 
     def runs_model(self, call: ast.Call) -> bool:

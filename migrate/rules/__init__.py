@@ -1,4 +1,4 @@
-"""One rule per file; each registers itself on import. Files that start with _ are helpers."""
+"""The rules. Importing this package imports each of its files, whose rules register themselves."""
 
 import importlib
 import pkgutil
@@ -6,5 +6,4 @@ import pkgutil
 __all__: list[str] = []
 
 for _module in pkgutil.iter_modules(__path__):
-    if not _module.name.startswith("_"):
-        importlib.import_module(f"{__name__}.{_module.name}")
+    importlib.import_module(f"{__name__}.{_module.name}")

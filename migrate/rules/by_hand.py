@@ -26,9 +26,10 @@ def old_pyg_name(node: ast.ImportFrom | ast.Attribute, cell: Cell) -> Iterator[N
     else:
         return
     if module in ("torch_geometric.nn", "torch_geometric.nn.models"):
-        for name in filter(_MOVED_IN_PYG.__contains__, names):
-            advice = f"use {_MOVED_IN_PYG[name]}, which is called differently"
-            yield cell.note(node, f"{name} is gone from {module}; {advice}")
+        for name in names:
+            if name in _MOVED_IN_PYG:
+                advice = f"use {_MOVED_IN_PYG[name]}, which is called differently"
+                yield cell.note(node, f"{name} is gone from {module}; {advice}")
 
 
 @rule("colab", on=(ast.Import, ast.ImportFrom))

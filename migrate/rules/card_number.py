@@ -1,4 +1,7 @@
-"""A bare number as a device means that card of the default accelerator, and a process gets one."""
+"""Replaces a card number that is used as a device, as in `.to(0)`.
+
+Such a number means that card of the default accelerator, and a Gaudi process has only one card.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -51,7 +54,7 @@ def _given_device(node: ast.expr, program: Program) -> ast.expr | None:
 
 
 def _is_a_device_already(number: ast.expr, program: Program) -> bool:
-    """`gpu = torch.device(...)` may hold a user's switch."""
+    """Whether the name was assigned a choice that includes "cpu", which must be kept."""
     binding = program.current_binding(number) if isinstance(number, ast.Name) else None
     value = binding.value if binding else None
     return value is not None and any(string(part) == "cpu" for part in ast.walk(value))

@@ -1,4 +1,4 @@
-"""Gaudi builds a kernel recipe for each new shape, so shapes that follow the data cost time."""
+"""Gaudi compiles again for each new shape, so shapes that depend on the data cost time."""
 
 import ast
 from collections.abc import Iterator

@@ -22,8 +22,10 @@ def compile_model(program: Program) -> Iterator[Note]:
     backward = training.backward_call(program)
     if mode == "never" or _compiles_already(program):
         return
-    # Auto acts only along with the device, so a line that the user deleted stays deleted.
-    if not (targets_gaudi(program) if mode == "always" else backward and changed_device(program)):
+    if mode == "always" and not targets_gaudi(program):
+        return
+    # Auto acts only in the run that changes the device, so a line that was deleted stays deleted.
+    if mode == "auto" and not (backward and changed_device(program)):
         return
     models = list(training.find_models(program))
     if not models and backward:

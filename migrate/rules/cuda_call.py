@@ -80,7 +80,9 @@ def _change(name: str, call: ast.Call, cell: Cell) -> tuple[ast.AST, str] | None
         return call.func, f"{torch}.manual_seed" if portable else f"{module}.{name}"
     if name == "device_count":
         is_test = devices.tests_for_cuda(cell.parents[call], program)
-        return None if is_test or cuda.wraps_on_cuda(program) else (call, f"{module}.{name}()")
+        return (
+            None if is_test or cuda.may_use_data_parallel(program) else (call, f"{module}.{name}()")
+        )
     if name == "current_device":
         is_device = devices.is_used_as_device(call, program)
         return None if is_device else (call, f"{module}.{name}()")  # else see card-number

@@ -1,4 +1,4 @@
-"""CUDA code that does nothing on Gaudi stays, with a note at each use; cuDNN's flags share one."""
+"""Notes each use of CUDA that does nothing on Gaudi and can stay. cuDNN's flags share a note."""
 
 import ast
 from collections.abc import Iterator
@@ -16,9 +16,8 @@ def cuda_harmless(program: Program) -> Iterator[Note]:
     noted_cudnn = False
     for node in suspects(program):
         cell = program.cell_of[node]
-        if (isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)) or is_rewritten(
-            node, cell
-        ):
+        is_assigned = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        if is_assigned or is_rewritten(node, cell):
             continue
         if why := why_harmless(node, program):
             is_cudnn = program.resolve(node).startswith("torch.backends")

@@ -1,14 +1,14 @@
-"""Every use of CUDA that no rule rewrote gets a warning, so that none is left behind unseen."""
+"""Warns about every use of CUDA that no other rule rewrote."""
 
 import ast
 import re
 from collections.abc import Iterator
 
 from migrate._analyses.leftovers import VISIBLE, leftover, suspects
+from migrate._analyses.shell import PLAIN_NVIDIA_SMI
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
-from migrate.rules.card_monitor import PLAIN_CALL
 
 _IN_MAGICS = {
     r"nvidia-smi": "use hl-smi, whose options and output differ",
@@ -27,7 +27,7 @@ def cuda_left(program: Program) -> Iterator[Note]:
             yield Note(cell, end - 1 if isinstance(node, ast.Attribute) else start, problem)
     for cell in program.cells:
         for magic in cell.magics:
-            if PLAIN_CALL.fullmatch(magic.text):
+            if PLAIN_NVIDIA_SMI.fullmatch(magic.text):
                 continue
             for pattern, advice in _IN_MAGICS.items():
                 for found in re.finditer(pattern, magic.text):

@@ -20,7 +20,7 @@ def cuda_method(call: ast.Call, cell: Cell) -> Iterator[Note]:
     if moved is None or _may_be_something_else(moved, program):
         return
     if guarding_tensor(call, program) and not call.args and not call.keywords:
-        return  # guarded-move knows better
+        return  # the rule guarded-move rewrites this one
     if any(getattr(around, "arg", "") == "map_location" for around in cell.ancestors(call)):
         return  # a storage, whose .to() takes other arguments
     start, end = cell.span(call.func)[1] - len("cuda"), cell.span(call)[1]
@@ -35,7 +35,7 @@ def cuda_method(call: ast.Call, cell: Cell) -> Iterator[Note]:
     arguments += [f"non_blocking={cell.text(argument)}" for argument in call.args[1:]]
     arguments += [cell.text(given) for given in call.keywords if given.arg in _KEPT]
     if any("cuda" in argument for argument in arguments):
-        return  # it would be copied along unseen
+        return  # the CUDA in that argument would be copied, with no warning
     indexed = call.args or any(given.arg == "device" for given in call.keywords)
     message = ".cuda() is now .to()" + (devices.DROPPED_INDEX if indexed else "")
     yield Edit(cell, start, message, end, f"to({', '.join(arguments)})")

@@ -1,7 +1,8 @@
-"""A test for CUDA follows the code that it guards.
+"""Rewrites a test for CUDA to cover Gaudi, if the code that it guards should run there.
 
-It is rewritten unless that code still needs CUDA, or does nothing on Gaudi anyway. In a file with
-DataParallel the test may mean "is wrapped", and changing some of its sites would break the rest.
+The test stays if that code still needs CUDA, or does nothing on Gaudi anyway. It also stays in a
+file with DataParallel, where it may be asking whether the model is wrapped, and changing only some
+such tests would break the program.
 """
 
 import ast
@@ -25,7 +26,7 @@ _NEEDS_NO_BRACKETS = (ast.stmt, ast.BoolOp, ast.IfExp, ast.keyword, ast.Call, as
 def cuda_test(program: Program) -> Iterator[Note]:
     found = [enclosing_test(n, program) for n in suspects(program) if _may_test(n, program)]
     for test in reversed(dict.fromkeys(found)):  # inner tests first: the outer ones depend on them
-        if test is not None and _should_follow(test, program):
+        if test is not None and _should_rewrite(test, program):
             yield from _rewrite(test, program.cell_of[test])
 
 
@@ -33,14 +34,14 @@ def _may_test(node: ast.AST, program: Program) -> bool:
     return not isinstance(node, ast.Call) and leftover(node, program) is not None
 
 
-def _should_follow(test: ast.AST, program: Program) -> bool:
+def _should_rewrite(test: ast.AST, program: Program) -> bool:
     if guards_only_harmless(test, program):
         return False
     if isinstance(program.parent(test), ast.Lambda):
         return False  # an entry in a table of devices, which is about CUDA itself
     branch = tests.branching(test, program)
     condition = tests.whole_condition(test, program)
-    if cuda.wraps_on_cuda(program) and not _is_only_shown(condition, program):
+    if cuda.may_use_data_parallel(program) and not _is_only_printed(condition, program):
         return False
     inside = list(ast.walk(branch or condition))
     own = set(ast.walk(condition))
@@ -58,7 +59,7 @@ def _should_follow(test: ast.AST, program: Program) -> bool:
     ) or _only_reports(branch)
 
 
-def _is_only_shown(condition: ast.AST, program: Program) -> bool:
+def _is_only_printed(condition: ast.AST, program: Program) -> bool:
     parent = program.parent(condition)
     return is_print(parent) or isinstance(parent, ast.FormattedValue)
 

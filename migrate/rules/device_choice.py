@@ -1,7 +1,7 @@
-"""`"cuda" if available else "cpu"` is replaced whole: half of it would quietly run on the CPU.
+"""Replaces all of `"cuda" if available else "cpu"`, which would silently pick the CPU on Gaudi.
 
-A choice with a user's switch or a third device keeps its shape. The rules device-literal and
-availability then rewrite its parts.
+A choice that involves a user's option or a third device keeps its structure. The rules
+device-literal and availability then rewrite its parts.
 """
 
 import ast

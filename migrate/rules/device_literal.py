@@ -32,7 +32,7 @@ def device_literal(node: ast.expr, cell: Cell) -> Iterator[Note]:
 
 
 def _is_compared(call: ast.AST, cell: Cell) -> bool:
-    """`device == torch.device("cuda")` is a test, and what it guards may be CUDA's alone."""
+    """Whether this `torch.device(...)` is compared, which the rule cuda-test deals with."""
     return (
         isinstance(call, ast.Call)
         and cell.program.resolve(call.func) == "torch.device"

@@ -1,4 +1,4 @@
-"""PyG's `train_test_split_edges` indexes a mask of its own on the CPU, so it needs data there."""
+"""PyG's `train_test_split_edges` makes a mask on the CPU, so its input must be there too."""
 
 import ast
 from collections.abc import Iterator
@@ -27,7 +27,9 @@ def edge_split(program: Program) -> Iterator[Note]:
         targets = getattr(program.parent(call), "targets", [])
         if [getattr(target, "id", None) for target in targets] == [data.id]:
             yield from append_to(data, ".clone().cpu()", "this split runs only on the CPU", cell)
-            yield from append_to(call, f".to({data.id}.edge_index.device)", "moves it back", cell)
+            yield from append_to(
+                call, f".to({data.id}.edge_index.device)", "moves the result back", cell
+            )
         else:
             yield cell.note(call, f"this runs only on the CPU; split {data.id} before moving it")
 

@@ -1,4 +1,8 @@
-"""PyG's compiled extensions do not load beside Intel's torch, and most files never name them."""
+"""Installs gdl_kit's stand-ins for PyG's compiled extensions in a file that needs them.
+
+The extensions do not load beside Intel's torch. Most files use them only through PyG, so PyG's
+names are checked too.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -44,7 +48,7 @@ def extensions(program: Program) -> Iterator[Note]:
     used = list(_imported_names(program))
     for node, name in used:
         if advice := _missing(name):
-            yield program.cell_of[node].note(node, f"the kit has no stand-in for {name}; {advice}")
+            yield program.cell_of[node].note(node, f"gdl_kit has no stand-in for {name}; {advice}")
     reason = next((name for _, name in used if _needs_stand_ins(name)), None)
     if reason is None or (program.options.portable and needs_device(program)):
         return  # gdl_kit.setup() installs them too
@@ -55,7 +59,7 @@ def extensions(program: Program) -> Iterator[Note]:
     lines = [] if setup.is_imported_above("gdl_kit", anchor, program) else ["import gdl_kit"]
     lines.append(f"{INSTALL}()  # stands in for PyG's compiled extensions")
     yield cell.insert_before(
-        anchor, lines, f"{reason} needs a compiled extension; the kit stands in"
+        anchor, lines, f"{reason} needs a compiled extension; gdl_kit stands in for it"
     )
 
 

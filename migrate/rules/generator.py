@@ -1,13 +1,14 @@
-"""Up to release 1.21 a card has no generators of its own, and takes the CPU's.
+"""Warns about a `torch.Generator` on the card.
 
-That is no safe rewrite: CUDA refuses a CPU generator, and later releases need no edit.
+Up to release 1.21 a card has no generators of its own, and its operators accept the CPU's.
+Switching to one is not a safe rewrite, because CUDA refuses it and later releases need no edit.
 """
 
 import ast
 from collections.abc import Iterator
 
 from migrate._analyses import devices
-from migrate._analyses.syntax import keyword, last_name, string
+from migrate._analyses.syntax import is_literal, keyword, last_name, string
 from migrate._cell import Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
@@ -32,6 +33,6 @@ def _may_leave_the_cpu(call: ast.Call, program: Program) -> bool:
     if last_name(call.func) != "Generator" or program.resolve(call.func) != "torch.Generator":
         return False
     given = call.args[0] if call.args else keyword(call, "device")
-    if given is None or (isinstance(given, ast.Constant) and given.value is None):
+    if given is None or is_literal(given, None):
         return False
     return string(devices.device_argument(given, program)) != "cpu"

@@ -1,4 +1,4 @@
-"""Libraries that are compiled for CUDA, or choose the device themselves, are beyond a rewrite."""
+"""Warns about libraries that are compiled for CUDA, or that choose the device themselves."""
 
 import ast
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`if a.is_cuda: b = b.cuda()` wants `b` beside `a`, wherever that is."""
+"""In `if a.is_cuda: b = b.cuda()`, the move becomes `b.to(a.device)`."""
 
 import ast
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Installing torch replaces Intel's build, and wheels made for another do not load beside it."""
+"""Removes torch and its compiled extensions from install commands.
+
+Installing torch would replace Intel's build, and wheels made for another build do not load beside
+it.
+"""
 
 import ast
 import re
@@ -30,7 +34,7 @@ _OTHER_OPTIONS_WITH_A_VALUE = {
 _WHY = "Gaudi needs Intel's own torch, and wheels built for another do not load beside it"
 
 
-# After the set-up lines have found their place, which these edits must not move.
+# The set-up lines go above the first edit, so this runs after they have been inserted.
 @rule("install-line", on=Stage.COMPILE)
 def install_line(program: Program) -> Iterator[Note]:
     edits = [edit for cell in program.cells for edit in _in_magics(cell)]
@@ -38,7 +42,8 @@ def install_line(program: Program) -> Iterator[Note]:
     if edits:
         for node, cell in program.find(ast.Attribute):
             if program.resolve(node) == "torch.version.cuda" and _feeds_an_install(node, cell):
-                yield cell.replace(node, '"cpu"', "this tag chose wheels, and is None on Gaudi")
+                message = "torch.version.cuda selected the wheels to install, and is None on Gaudi"
+                yield cell.replace(node, '"cpu"', message)
     yield from _in_strings(program)
 
 
@@ -112,8 +117,9 @@ def _remove(
     start, end = magic.start + words[0].start, magic.start + words[-1].end
     before = cell.source[cell.line_start(cell.line_at(start)) : start]
     if alone and not before.strip():
-        # `pass` keeps a block from losing its only statement.
-        text = "pass  " * bool(before) + "# an install was removed here: Gaudi has its own torch"
+        text = "# an install was removed here: Gaudi has its own torch"
+        if before:  # the line is indented, and its block must not lose its only statement
+            text = f"pass  {text}"
     else:
         text = "!true" if words[0].text[0] in "!%" else "true"
     return Edit(cell, start, f"drops the install of {_names(changes)}: {_WHY}", end, text)

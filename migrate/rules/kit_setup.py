@@ -1,4 +1,4 @@
-"""Under --portable, one call does the Gaudi steps where there is a Gaudi, and picks the device."""
+"""Under --portable, adds `gdl_kit.setup()`, which picks the device and prepares a Gaudi."""
 
 import ast
 from collections.abc import Iterator

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from migrate._analyses import cuda
 from migrate._analyses.devices import is_cuda_string
-from migrate._analyses.syntax import keyword
+from migrate._analyses.syntax import is_literal, keyword
 from migrate._cell import Cell, Edit, Note
 from migrate._program import Program
 from migrate._registry import rule
@@ -13,7 +13,7 @@ from migrate._registry import rule
 _CUDA_AUTOCASTS = ("torch.cuda.amp.autocast", "torch.cuda.amp.autocast_mode.autocast")
 _SCALERS = ("torch.cuda.amp.GradScaler", "torch.cuda.amp.grad_scaler.GradScaler")
 _BFLOAT = "autocast now uses bfloat16, which Gaudi favours"
-_HALVES = ("torch.float16", "torch.half", "torch.bfloat16")
+_HALF_PRECISION = ("torch.float16", "torch.half", "torch.bfloat16")
 
 
 @rule("mixed-precision", on=ast.Call)
@@ -24,7 +24,7 @@ def mixed_precision(call: ast.Call, cell: Cell) -> Iterator[Note]:
         yield from edits
     elif dotted in (*_SCALERS, "torch.amp.GradScaler") and _all_is_bfloat16(program):
         torch = cuda.torch_name(call, program)
-        is_off = getattr(keyword(call, "enabled"), "value", 1) is False
+        is_off = is_literal(keyword(call, "enabled"), False)
         if torch and not (is_off and not call.args):
             text = f"{torch}.amp.GradScaler(enabled=False)"
             yield from cuda.rewrite(call, cell, text, "the scaler is off: bfloat16 needs none")
@@ -47,7 +47,7 @@ def _new_autocast(call: ast.Call, dotted: str, program: Program) -> list[Edit]:
         if not is_cuda_string(device.body if isinstance(device, ast.IfExp) else device):
             return []
     dtype, enabled = given.pop("dtype", None), given.pop("enabled", None)
-    if given or (dtype and program.resolve(dtype) not in _HALVES):
+    if given or (dtype and program.resolve(dtype) not in _HALF_PRECISION):
         return []
     if any(isinstance(argument, ast.Starred) for argument in call.args):
         return []
@@ -75,6 +75,8 @@ def _all_is_bfloat16(program: Program) -> bool:
         ):
             dtype = _arguments(call, dotted).get("dtype")
             # With no dtype, Gaudi takes bfloat16 and CUDA float16.
-            if program.resolve(dtype) != "torch.bfloat16" if dtype else program.options.portable:
+            if dtype is None and program.options.portable:
+                return False
+            if dtype is not None and program.resolve(dtype) != "torch.bfloat16":
                 return False
     return True

@@ -1,4 +1,7 @@
-"""Gaudi has no kernels for torch's own sparse tensors, and some of PyG makes them unseen."""
+"""Keeps torch's sparse tensors on the CPU, since Gaudi has no kernels for them.
+
+Some of PyG's classes create such tensors internally.
+"""
 
 import ast
 import re

@@ -1,4 +1,4 @@
-"""NumPy 1.24 removed `np.float` and its kin, which were Python's own types."""
+"""NumPy 1.24 removed `np.float` and similar aliases of Python's own types."""
 
 import ast
 from collections.abc import Iterator

@@ -1,24 +1,24 @@
-"""`--place` puts a program that trains on the CPU on the device."""
+"""With `--place`, moves the models and data of a program that trains on the CPU to the device."""
 
 import ast
 from collections.abc import Callable, Iterator
 
 from migrate._analyses import devices, setup, training
 from migrate._analyses.placement import Plan, append_to, forced_cpu, is_placing, plan_for
-from migrate._analyses.syntax import keyword, last_name, receiver
+from migrate._analyses.syntax import is_literal, keyword, last_name, receiver
 from migrate._analyses.values import FACTORIES, Kind, arguments
 from migrate._cell import Edit, Note
 from migrate._program import Program
 from migrate._registry import Stage, rule
 
-_Spelling = Callable[[ast.AST], str]
+_DeviceText = Callable[[ast.AST], str]
 
 
 @rule("place", on=Stage.PLACE)
 def place(program: Program) -> Iterator[Note]:
     if not is_placing(program):
         if program.options.place and training.backward_call(program):
-            yield from _left_behind(plan_for(program))
+            yield from _warn_about_unmoved(plan_for(program))
         return
     plan = plan_for(program)
     forced = list(dict.fromkeys(forced_cpu(program)))
@@ -27,7 +27,7 @@ def place(program: Program) -> Iterator[Note]:
         return  # still-on-cpu reports it
     for constant in forced:
         cell = program.cell_of[constant]
-        is_switch = getattr(constant, "value", None) is False
+        is_switch = is_literal(constant, False)
         text = "True" if is_switch else devices.device_string(cell, constant)
         yield cell.replace(constant, text, "no longer forces the CPU")
     sites = sorted([*models, *plan.moved, *plan.copied], key=program.order.__getitem__)
@@ -47,7 +47,7 @@ def place(program: Program) -> Iterator[Note]:
         yield from _move(origin, device, program)
     for use in sorted(plan.copied, key=program.order.__getitem__, reverse=True):  # inner first
         yield from _copy(use, device, plan)
-    yield from _doubts(plan)
+    yield from _warn_where_unsure(plan)
 
 
 def _unmoved_models(plan: Plan) -> Iterator[ast.Call]:
@@ -81,8 +81,8 @@ def _unmoved_models(plan: Plan) -> Iterator[ast.Call]:
             yield call
 
 
-def _left_behind(plan: Plan) -> Iterator[Note]:
-    """In a file that places its own work, a model that trains and was not moved."""
+def _warn_about_unmoved(plan: Plan) -> Iterator[Note]:
+    """Warn about each trained model that is never moved, in a file that moves other things."""
     program = plan.program
     for model in _unmoved_models(plan):
         target = getattr(program.parent(model), "targets", [None])[0]
@@ -108,7 +108,7 @@ def _define_device(first: ast.AST, program: Program) -> Edit | None:
     ):
         return None
     value = devices.KIT_DEVICE if program.options.portable else 'torch.device("hpu")'
-    return cell.insert_before(statement, [f"device = {value}"], "names the device")
+    return cell.insert_before(statement, [f"device = {value}"], "defines the variable device")
 
 
 def _sees_device(node: ast.AST, program: Program) -> bool:
@@ -127,7 +127,7 @@ def _sees_device(node: ast.AST, program: Program) -> bool:
     return False
 
 
-def _move(origin: ast.AST, device: _Spelling, program: Program) -> Iterator[Edit]:
+def _move(origin: ast.AST, device: _DeviceText, program: Program) -> Iterator[Edit]:
     cell, where = program.cell_of[origin], device(origin)
     if isinstance(origin, ast.Name):
         holder, line = training.holder(origin, program), f"{origin.id} = {origin.id}.to({where})"
@@ -146,7 +146,7 @@ def _move(origin: ast.AST, device: _Spelling, program: Program) -> Iterator[Edit
 
 
 def _takes_device(call: ast.Call, program: Program) -> bool:
-    """A keyword keeps a tensor that requires a gradient a leaf, which `.to()` would not."""
+    """Whether `device=` can be added. Unlike `.to()`, it keeps a trainable tensor a leaf."""
     return (
         program.resolve(call.func).removeprefix("torch.") in FACTORIES
         and bool(arguments(call))
@@ -156,20 +156,21 @@ def _takes_device(call: ast.Call, program: Program) -> bool:
     )
 
 
-def _copy(use: ast.expr, device: _Spelling, plan: Plan) -> Iterator[Note]:
+def _copy(use: ast.expr, device: _DeviceText, plan: Plan) -> Iterator[Note]:
     cell, kind = plan.program.cell_of[use], plan.values.of(use).kind
     parent = plan.program.parent(use)
     written = isinstance(getattr(parent, "ctx", None), ast.Store) or last_name(parent).endswith("_")
     if kind not in (Kind.TENSOR, Kind.GRAPH) or written or use in cell.enclosing_fstring:
-        yield cell.note(use, f"{_short(use)} stays on the host and meets the device here; move it")
+        problem = "stays on the host, but is used here with data on the device; move it"
+        yield cell.note(use, f"{_short(use)} {problem}")
     else:
         clone = ".clone()" if kind is Kind.GRAPH else ""  # Data.to() works in place
         message = "moves a copy; the original stays on the host"
         yield from append_to(use, f"{clone}.to({device(use)})", message, cell)
 
 
-def _doubts(plan: Plan) -> Iterator[Note]:
-    """Inputs of a model that come from somewhere unknown, and losses that miss the device."""
+def _warn_where_unsure(plan: Plan) -> Iterator[Note]:
+    """Warn about model inputs of unknown origin, and about losses that stay on the host."""
     values = plan.values
     for call, cell in plan.program.find(ast.Call):
         loss = values.of(receiver(call, "backward") or call)

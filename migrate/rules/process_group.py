@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from migrate._analyses import distributed
 from migrate._analyses.devices import KIT_DEVICE, device_string
-from migrate._analyses.syntax import keyword, string
+from migrate._analyses.syntax import is_literal, keyword, string
 from migrate._cell import Cell, Note
 from migrate._program import Program
 from migrate._registry import rule
@@ -35,10 +35,12 @@ def process_group(call: ast.Call, cell: Cell) -> Iterator[Note]:
                 yield cell.replace(name, text, "Gaudi's collectives use hccl")
     elif call.keywords and program.resolve(call.func).endswith(".DistributedDataParallel"):
         for given in call.keywords:
-            is_set = getattr(given.value, "value", 1) is not None
+            is_set = not is_literal(given.value, None)
             names_card = given.arg in ("device_ids", "output_device") and is_set
             if names_card and distributed.has_card_per_process(program):
-                yield cell.replace(given.value, "None", "the model's own device is the card")
+                yield cell.replace(
+                    given.value, "None", "the model is already on this process's card"
+                )
 
 
 def _setup(call: ast.Call, program: Program) -> list[str]:

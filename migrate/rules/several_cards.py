@@ -25,7 +25,11 @@ def several_cards(program: Program) -> Iterator[Note]:
     parallel = parallel and not has_card_per_process(program)
     numbered = [index for index in cards if index.isdigit()]
     for index, node in cards.items():
-        if len(numbered) > 1 if index.isdigit() else parallel or _is_in_loop(node, program):
+        if index.isdigit():
+            is_one_of_several = len(numbered) > 1
+        else:
+            is_one_of_several = parallel or _is_in_loop(node, program)
+        if is_one_of_several:
             yield program.cell_of[node].note(
                 node,
                 "the file used several cards, and each is now the same device; on Gaudi, run one "

@@ -1,4 +1,8 @@
-"""Sparse gradients fail on Gaudi. SparseAdam takes only those and Adam none, so both change."""
+"""Replaces sparse gradients, which fail on Gaudi, with dense ones.
+
+SparseAdam accepts only sparse gradients and Adam only dense ones, so the embedding and its
+optimizer must change together.
+"""
 
 import ast
 from collections.abc import Iterator
@@ -22,9 +26,9 @@ def sparse_embedding(program: Program) -> Iterator[Note]:
         within(program.resolve(call.func), "torch.optim") for call, _ in program.find(ast.Call)
     )
     is_plain = flags and has_optimizer and all(isinstance(flag, ast.Constant) for flag in flags)
-    halves = [(node, program.cell_of[node]) for node in [*flags, *optimizers]]
-    if not is_plain or any(cell.is_exempt(*cell.span(node)) for node, cell in halves):
-        # The other half is in another file, is decided when the program runs, or is exempt.
+    parts = [(node, program.cell_of[node]) for node in [*flags, *optimizers]]
+    if not is_plain or any(cell.is_exempt(*cell.span(node)) for node, cell in parts):
+        # The flag or the optimizer is in another file, is chosen at run time, or is exempt.
         for node in [*flags, *optimizers]:
             yield program.cell_of[node].note(node, _BOTH)
         return
@@ -32,7 +36,7 @@ def sparse_embedding(program: Program) -> Iterator[Note]:
         yield program.cell_of[flag].replace(flag, "False", "sparse gradients fail on Gaudi")
     for node in optimizers:
         cell = program.cell_of[node]
-        if isinstance(node, ast.alias):  # keeping the name spares every use of it
+        if isinstance(node, ast.alias):  # the old name stays, so its uses need no edit
             yield cell.replace(node, f"Adam as {node.asname or node.name}", _DENSE_ADAM)
         else:
             yield cell.replace(

@@ -1,4 +1,4 @@
-"""A file that trains without reaching the card runs without an error, and so looks migrated."""
+"""Warns about a file that trains on the CPU. It raises no error, and so would look migrated."""
 
 from collections.abc import Iterator
 

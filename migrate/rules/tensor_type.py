@@ -1,4 +1,8 @@
-"""`torch.hpu.FloatTensor(2, 3)` reads its arguments as data, so CUDA's types become `.to()`."""
+"""Replaces CUDA's tensor types with `.to()`.
+
+`torch.hpu.FloatTensor(2, 3)` is no substitute, since it reads its arguments as data, not as a
+shape.
+"""
 
 import ast
 from collections.abc import Iterator

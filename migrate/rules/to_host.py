@@ -1,4 +1,4 @@
-"""NumPy, and all that is built on it, reads only the host's memory."""
+"""Adds `.cpu()` where a tensor goes to NumPy or a library built on it, which need host memory."""
 
 import ast
 from collections.abc import Iterator
@@ -36,19 +36,19 @@ def to_host(program: Program) -> Iterator[Note]:
             end = cell.span(call.func)[1] - len("numpy")
             yield Edit(cell, end, _BACK, end, "cpu().")
     if "place" in program.edited_by:
-        yield from _handed_over(plan_for(program))
+        yield from _given_to_host_libraries(plan_for(program))
 
 
-def _handed_over(plan: Plan) -> Iterator[Note]:
+def _given_to_host_libraries(plan: Plan) -> Iterator[Note]:
     """Tensors on the device that are given to a host library, or index one of its arrays."""
     program, values = plan.program, plan.values
     given = [
-        a for c, _ in program.find(ast.Call) if values.is_foreign_call(c) for a in arguments(c)
+        a for c, _ in program.find(ast.Call) if values.calls_host_library(c) for a in arguments(c)
     ]
     given += [
         node.slice
         for node, _ in program.find(ast.Subscript)
-        if values.of(node.value).kind is Kind.FOREIGN
+        if values.of(node.value).kind is Kind.HOST_OBJECT
     ]
     for node in (part for whole in given for part in getattr(whole, "elts", [whole])):
         value, cell = values.of(node), program.cell_of[node]

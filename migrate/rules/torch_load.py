@@ -1,6 +1,6 @@
-"""From torch 2.6 `torch.load` reads only tensors and plain containers unless it is told more.
+"""From torch 2.6, `torch.load` reads only tensors and plain containers by default.
 
-`weights_only=False` lets a file run code, so it is never added unasked.
+`weights_only=False` lets a file run code, so this rule warns and never adds it.
 """
 
 import ast
@@ -14,8 +14,8 @@ from migrate._registry import rule
 
 @rule("torch-load", on=ast.Call)
 def torch_load(call: ast.Call, cell: Cell) -> Iterator[Note]:
-    is_unsaid = _is_load(call, cell.program) and not keyword(call, "weights_only")
-    if is_unsaid and not _holds_weights(call, cell.program):
+    uses_default = _is_load(call, cell.program) and not keyword(call, "weights_only")
+    if uses_default and not _holds_weights(call, cell.program):
         yield cell.note(
             call,
             "from torch 2.6 this fails on a saved Data or model; allow its classes with "

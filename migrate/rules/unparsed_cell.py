@@ -1,4 +1,4 @@
-"""A cell that does not parse is kept as it is, and never skipped in silence."""
+"""Warns about a cell that does not parse, which is left unchanged."""
 
 from collections.abc import Iterator
 

@@ -167,7 +167,7 @@ def test_loads_neither_torch_nor_ipython_for_plain_python(tmp_path):
 
 
 def test_every_rule_is_in_the_docs_table():
-    docs = (Path(__file__).parents[2] / "docs" / "migrate.md").read_text()
+    docs = (Path(__file__).parents[2] / "docs" / "migrate-reference.md").read_text()
     table = docs.partition("\n## Rules\n")[2].partition("\n#")[0]
     assert set(re.findall(r"(?m)^\| `([\w-]+)` \|", table)) == {
         *RULES,

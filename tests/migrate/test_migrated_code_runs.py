@@ -41,7 +41,9 @@ def test_portable_notebook(tmp_path):
     assert main([str(save_notebook(tmp_path / "train.ipynb", *cells)), "--portable"]) == 0
     result = nbformat.read(tmp_path / "train.hpu.ipynb", 4)
     NotebookClient(result, kernel_name="python3", timeout=300).execute()
-    assert result.cells[-1].outputs[0].text == PRINTED
+    # On a busy machine the kernel may send one printed line in several pieces.
+    streams = [output for output in result.cells[-1].outputs if output.get("name") == "stdout"]
+    assert "".join(stream.text for stream in streams) == PRINTED
 
 
 def test_the_default_form_loads_things_in_gaudis_order(tmp_path):
