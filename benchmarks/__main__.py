@@ -21,6 +21,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu", help="cpu, cuda or hpu")
     device = parser.parse_args().device
     runs = [[name, "--device", device] for name in ANY_DEVICE]
-    runs += [[name] for name in HOST_ONLY if device == "cpu"]
+    if device == "cpu":
+        runs += [[name] for name in HOST_ONLY]
     codes = [subprocess.call([sys.executable, "-m", f"benchmarks.{n}", *rest]) for n, *rest in runs]
     sys.exit(any(codes))

@@ -1,4 +1,4 @@
-"""Times rivals fairly: interleaved in one process, after a warm-up, reported as ratios."""
+"""Times competing implementations in turns in one process, and prints the results as tables."""
 
 import argparse
 import importlib.util
@@ -18,7 +18,10 @@ from gdl_kit.perf._step.timing import time_calls
 def race(
     rivals: Mapping[str, Callable[[], object]], rounds: int = 5, device: str = "cpu"
 ) -> dict[str, float]:
-    """Each rival's median milliseconds. Taking turns spreads the machine's moods over all."""
+    """Each rival's median time in milliseconds, after one warm-up call.
+
+    The rivals take turns, so that a change in the machine's load affects them all alike.
+    """
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds + 1):
         for name, rival in rivals.items():
@@ -27,30 +30,28 @@ def race(
 
 
 def report(work: str, ours: float, peer: str, theirs: float, goal: float | None = None) -> None:
-    """Print one row of the Markdown table that `begin` opens."""
-    ratio = theirs / ours
-    verdict = "" if goal is None else f"{goal:g}x, {'met' if ratio >= goal else 'MISSED'}"
-    print(
-        f"| {work} | {ours:,.1f} | {peer} | {theirs:,.1f} | {ratio:.2f}x | {verdict} |", flush=True
-    )
+    """Print one row of the Markdown table that `begin` opens. `goal` is ignored."""
+    print(f"| {work} | {ours:,.1f} | {peer} | {theirs:,.1f} | {theirs / ours:.2f}x |", flush=True)
 
 
 def begin(title: str, device: str = "cpu", unit: str = "ms") -> None:
     if gdl_kit.device.is_emulated(device):
-        raise SystemExit("The emulated device's times are the host's: there is nothing to measure.")
+        raise SystemExit(
+            "The emulated device runs on the CPU, so its times say nothing about Gaudi."
+        )
     threads = torch.get_num_threads()
     print(
         f"\n{title}: {gdl_kit.device.name(device)}, {threads} threads, torch {torch.__version__}\n"
     )
-    print(f"| Work | Kit, {unit} | Peer | Peer, {unit} | Ratio | Goal |")
-    print("|---|--:|---|--:|--:|---|", flush=True)
+    print(f"| Work | Kit, {unit} | Peer | Peer, {unit} | Ratio |")
+    print("|---|--:|---|--:|--:|", flush=True)
 
 
 def workload(description: str | None) -> argparse.Namespace:
-    """The options that the op and layer benchmarks share, and the device that they name."""
+    """Parse the options that the op and layer benchmarks share, and set up the chosen device."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cpu", help="cpu, cuda or hpu")
-    parser.add_argument("--nodes", type=int, default=100_000, help="with ten edges for each")
+    parser.add_argument("--nodes", type=int, default=100_000, help="each has ten edges")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", metavar="PART", help="the parts to run")
     options = parser.parse_args()

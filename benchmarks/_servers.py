@@ -74,7 +74,7 @@ def dgl_inference(edge_index: Tensor, x: Tensor, sizes: list[int]) -> Infer:
 
 
 class FixedBatchServer:
-    """Waits for a full batch, or for 20 ms of silence. A node is sampled once in a batch."""
+    """Runs a batch when it is full, or after 20 ms with no request. Repeated nodes share a row."""
 
     def __init__(self, infer: Infer, batch_size: int) -> None:
         self._infer, self._batch_size = infer, batch_size

@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import sys
 
 import torch
 import torch.nn.functional as F
@@ -15,11 +16,11 @@ from gdl_kit.ops import Graph
 # Table 2 of https://arxiv.org/abs/1609.02907, in per cent. The recipe is its section 5.2.
 PUBLISHED = {"cora-public": 81.5, "citeseer": 70.3, "pubmed": 79.0}
 HIDDEN, DROPOUT, RATE, DECAY, EPOCHS, WINDOW = 16, 0.5, 0.01, 5e-4, 200, 10
-GOAL = 1.0
+TOLERANCE = 1.0  # points of accuracy; a larger difference suggests a fault in the layers
 
 
 class Features:
-    """Rows that sum to 1. Dropping a zero changes nothing, so only the rest draw random numbers."""
+    """Features whose rows sum to 1. To save time, dropout is drawn only for non-zero entries."""
 
     def __init__(self, x: Tensor, device: torch.device) -> None:
         total = x.sum(dim=1, keepdim=True)
@@ -81,15 +82,15 @@ def main() -> int:
         parser.error("a spread needs at least 2 seeds")
     device = gdl_kit.setup(options.device)
     print(f"\nTest accuracy in per cent, seeds 0 to {options.seeds - 1}\n")
-    print("| Data | Kit, mean | Standard deviation | Range | Published | Goal |")
-    print("|---|--:|--:|--:|--:|---|", flush=True)
+    print("| Data | Kit, mean | Standard deviation | Range | Published |")
+    print("|---|--:|--:|--:|--:|", flush=True)
     failed = False
     for name, published in PUBLISHED.items():
         try:
             data = gdl_kit.datasets.load(name)
         except gdl_kit.datasets.DatasetError as error:
             reason = str(error).splitlines()[0]
-            print(f"| {name} | | | | {published} | NOT RUN: {reason} |", flush=True)
+            print(f"{name} was not run: {reason}", file=sys.stderr)
             failed = True
             continue
         features = Features(data.x, device)
@@ -99,15 +100,15 @@ def main() -> int:
             gdl_kit.device.seed(seed)
             scores.append(accuracy_of_one_run(data, features, graph))
         mean = statistics.mean(scores)
-        met = abs(mean - published) <= GOAL
-        failed |= not met
         print(
             f"| {name} | {mean:.1f} | {statistics.stdev(scores):.1f} "
-            f"| {min(scores):.1f} to {max(scores):.1f} | {published} "
-            f"| within a point, {'met' if met else 'MISSED'} |",
+            f"| {min(scores):.1f} to {max(scores):.1f} | {published} |",
             flush=True,
         )
-    return int(failed)
+        if abs(mean - published) > TOLERANCE:
+            print(f"{name} does not reproduce the published accuracy", file=sys.stderr)
+            failed = True
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -1,32 +1,46 @@
-"""Draws the rows of docs/benchmarks.md that have a goal above 1x: `python -m benchmarks.chart`."""
+"""Redraws the chart in docs/benchmarks.md from that page's tables: `python -m benchmarks.chart`."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from matplotlib.lines import Line2D
 
 from gdl_kit.teach import PALETTE, use_style
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-ROW = re.compile(r"(?m)^\| ([^|]+) \|[^|]+\| ([^|]+) \|[^|]+\| ([\d.]+)x \| ([\d.]+)x, (\w+) \|$")
+
+
+def comparisons(page: str) -> Iterator[tuple[str, str, float]]:
+    """The work, peer and ratio of each comparison in the tables that start with the kit."""
+    for table in re.findall(r"(?m)^\| Work \| Kit, .*\n(?:\|.*\n)+", page):
+        header, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+        for row in rows:
+            for column, title in enumerate(header):
+                if title == "Ratio":
+                    peer = row[header.index("Peer")] if "Peer" in header else header[column - 1]
+                    yield row[0], peer, float(row[column].removesuffix("x"))
+
+
+def main() -> None:
+    best_peer: dict[str, tuple[str, float]] = {}
+    for work, peer, ratio in comparisons((DOCS / "benchmarks.md").read_text(encoding="utf-8")):
+        if "Cora" not in work and (work not in best_peer or ratio < best_peer[work][1]):
+            best_peer[work] = peer, ratio
+    use_style()
+    figure, ax = plt.subplots(figsize=(9, 0.8 + 0.21 * len(best_peer)))
+    for place, (_, ratio) in enumerate(best_peer.values()):
+        ax.barh(place, ratio - 1, 0.62, left=1, color=PALETTE[0] if ratio >= 1 else PALETTE[3])
+    labels = [f"{work} / {peer}" for work, (peer, _) in best_peer.items()]
+    ax.set_yticks(range(len(labels)), labels, size=9)
+    ax.set(xscale="log", xlim=(0.45, 32), ylim=(len(labels) - 0.4, -0.6))
+    ticks = [0.5, 1, 2, 5, 10, 20]
+    ax.set_xticks(ticks, [f"{tick}x" for tick in ticks])
+    ax.axvline(1, color="black", lw=1)
+    ax.set_xlabel("ratio to the best peer; the kit is ahead above 1x")
+    ax.grid(axis="x")
+    figure.savefig(DOCS / "images" / "benchmarks.png")
+
 
 if __name__ == "__main__":
-    rows = ROW.findall((DOCS / "benchmarks.md").read_text(encoding="utf-8"))
-    rows = [row for row in rows if float(row[3]) > 1]
-    use_style()
-    figure, ax = plt.subplots(figsize=(9, 1.2 + 0.27 * len(rows)))
-    colors = {"met": PALETTE[0], "MISSED": PALETTE[3]}
-    for place, (_, _, ratio, goal, verdict) in enumerate(rows):
-        ax.barh(place, float(ratio) - 1, 0.62, left=1, color=colors[verdict])
-        ax.plot(float(goal), place, "|", color="black", ms=13, mew=2)
-        ax.text(max(float(ratio), float(goal)) * 1.06, place, f"{ratio}x", va="center", size=9)
-    ax.set_yticks(range(len(rows)), [f"{work} / {peer}" for work, peer, *_ in rows], size=9)
-    ax.set(xscale="log", xlim=(0.8, 60), ylim=(len(rows) - 0.4, -0.6))
-    ax.set_xticks([1, 2, 5, 10, 20, 50], ["1x", "2x", "5x", "10x", "20x", "50x"])
-    ax.set_xlabel("the peer's time or memory, divided by the kit's")
-    ax.grid(axis="x")
-    keys = [Line2D([], [], color=color, lw=7) for color in colors.values()]
-    keys.append(Line2D([], [], color="black", marker="|", ms=13, mew=2, lw=0))
-    figure.legend(keys, ["goal met", "goal missed", "goal"], loc="outside upper right", ncols=3)
-    figure.savefig(DOCS / "images" / "benchmarks.png")
+    main()

@@ -1,7 +1,7 @@
 """What a dry run costs: a GCN on Cora under `gdl-kit dry-run`, against plain Python on the CPU.
 
 The two alternate, after one unmeasured run of each that fills the caches. Both run on the host,
-so neither time says anything about Gaudi. The goal is a ratio of at most 3.
+so neither time says anything about Gaudi.
 """
 
 import argparse

@@ -76,7 +76,7 @@ def main(folder: Path, holes: bool) -> None:
     except MemoryError:
         print("Loading the file fails, as it should.")
     else:
-        raise SystemExit("This system does not enforce the limit, so nothing is shown.")
+        raise SystemExit("This system does not enforce the limit, so the run would prove nothing.")
 
     feature = scale.Feature(0, ["cpu"], "32M", csr_topo=topology, host_cache_size="64M").from_mmap(
         path

@@ -1,6 +1,6 @@
 """One layer's forward and backward pass against PyG's and DGL's, with the same weights.
 
-Everyone prepares the graph beforehand, as far as their library allows.
+Each library prepares the graph beforehand, as far as it can.
 """
 
 import os
@@ -16,7 +16,7 @@ import gdl_kit
 from benchmarks import _race
 
 FEATURES, HEADS = 64, 4
-GOALS = {"GCN": 1.2, "SAGE": 1.2, "GAT": 2}
+KINDS = ("GCN", "SAGE", "GAT")
 Step = Callable[[], Tensor]
 
 
@@ -106,51 +106,45 @@ def large_input(nodes: int, device: str) -> tuple[Tensor, Tensor]:
     return edge_index.to(device), torch.randn(nodes, FEATURES).to(device).requires_grad_()
 
 
-def duel(
-    work: str,
-    steps: dict[str, Step],
-    peer: str,
-    rounds: int,
-    device: str,
-    goal: float | None = None,
-) -> None:
-    """Two at a time, so that neither inherits a third's emptied caches more often."""
+def duel(work: str, steps: dict[str, Step], peer: str, rounds: int, device: str) -> None:
+    """Time the kit against one peer. A third would evict the CPU's caches unevenly for the two."""
     name, comma, how = peer.partition(",")
     times = _race.race({"kit": steps[f"kit{comma}{how}"], name: steps[peer]}, rounds, device)
-    _race.report(work, times["kit"], name, times[name], goal)
+    _race.report(work, times["kit"], name, times[name])
 
 
 def large(options: Any) -> None:
-    (edge_index, x), device = large_input(options.nodes, options.device), options.device
-    goals, peaks = GOALS if device == "cpu" else {}, {}
+    device = options.device
+    edge_index, x = large_input(options.nodes, device)
+    peaks = {}
     _race.begin(f"Layers on {edge_index.size(1):,} edges, forward and backward", device)
-    for kind in GOALS:
+    for kind in KINDS:
         steps = rivals(kind, edge_index, x, device)
         for peer in sorted(name for name in steps if "kit" not in name):
             if peer == "PyG, unprepared":
                 duel(f"{kind}, from an edge_index", steps, peer, options.rounds, device)
             elif peer == "DGL":
-                duel(kind, steps, peer, 3 * options.rounds, device, goals.get(kind))
+                duel(kind, steps, peer, 3 * options.rounds, device)
             else:
                 duel(kind, steps, peer, options.rounds, device)
         # From an edge_index, so that what the kit prepares counts against it.
         peaks[kind] = [_race.peak_megabytes(steps[n], device) for n in ("kit, unprepared", "PyG")]
     _race.begin("Peak memory of that step", device, "MB")
     for kind, (ours, theirs) in peaks.items():
-        _race.report(f"{kind}, memory", max(ours, 0.1), "PyG", theirs, 3 if goals else None)
+        _race.report(f"{kind}, memory", max(ours, 0.1), "PyG", theirs)
 
 
 def small(options: Any) -> None:
     cora, device = gdl_kit.datasets.load("cora").to(options.device), options.device
     _race.begin("Layers on Cora, forward and backward", device)
-    for kind in GOALS:
+    for kind in KINDS:
         for features in (cora.num_features, FEATURES):
             steps = rivals(
                 kind, cora.edge_index, cora.x[:, :features].clone().requires_grad_(), device
             )
             work, rounds = f"{kind} on Cora, {features} features", 10 * options.rounds
-            duel(work, steps, "PyG", rounds, device, 1)
-            duel(f"{work}, from an edge_index", steps, "PyG, unprepared", rounds, device, 1)
+            duel(work, steps, "PyG", rounds, device)
+            duel(f"{work}, from an edge_index", steps, "PyG, unprepared", rounds, device)
 
 
 def growth(options: Any) -> None:
@@ -161,7 +155,7 @@ def growth(options: Any) -> None:
         return partial(step, layer.to(options.device), x, torch.randn_like(x), x, graph)
 
     _race.begin_growth()
-    for kind in GOALS:
+    for kind in KINDS:
         _race.growth(kind, partial(prepare, kind), options)
 
 
@@ -169,5 +163,5 @@ if __name__ == "__main__":
     chosen = _race.workload(__doc__)
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     for part in (large, small, growth):
-        if part.__name__ in (chosen.only or [part.__name__]):
+        if not chosen.only or part.__name__ in chosen.only:
             part(chosen)

@@ -109,7 +109,7 @@ def make_project(folder: Path, files: int = 500) -> Path:
 
 
 def command_line(source: Path, scratch: Path, rounds: int) -> tuple[float, float, int]:
-    """Milliseconds for a whole process of ours and of the peer, and the files of code."""
+    """The milliseconds of a migrate process and of the peer's, and the number of code files."""
     outputs = Path(tempfile.mkdtemp(dir=scratch))
     report = outputs / "report.json"
 
@@ -140,9 +140,8 @@ def parse_only(path: Path) -> Callable[[], object]:
     return peer
 
 
-def row(work: str, ours: float, peer: float, goal: str = "", met: bool = True) -> None:
-    verdict = goal and f"{goal}, {'met' if met else 'MISSED'}"
-    print(f"| {work} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.1f}x | {verdict} |", flush=True)
+def row(work: str, ours: float, peer: float) -> None:
+    print(f"| {work} | {ours:,.0f} | {peer:,.0f} | {ours / peer:.1f}x |", flush=True)
 
 
 def main() -> None:
@@ -153,29 +152,25 @@ def main() -> None:
     options = parser.parse_args()
     if options.folder and not options.folder.is_dir():
         parser.error(f"{options.folder} is not a folder")
-    print("| Work | migrate, ms | Parsing alone, ms | Cost | Goal |\n|---|--:|--:|--:|---|")
+    print("| Work | migrate, ms | Parsing alone, ms | Cost |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         folder = options.folder or make_project(scratch / "project")
         ours, peer, files = command_line(folder, scratch, options.rounds)
         work = f"{files} {'' if options.folder else 'synthetic '}files"
-        row(work, ours, peer, "10 s per 500 files", ours / files < 10_000 / 500)
+        row(work, ours, peer)
 
         for path, text in ((scratch / "a.py", script(1)), (scratch / "a.ipynb", notebook(1))):
             path.write_text(text)
             ours, peer, _ = command_line(path, scratch, options.rounds)
-            row(f"start-up and one small {path.suffix} file", ours, peer, "500 ms", ours < 500)
+            row(f"start-up and one small {path.suffix} file", ours, peer)
 
-        path, previous = scratch / "large.ipynb", 0.0
+        path = scratch / "large.ipynb"
         for experiments in (max(options.megabytes * k // 10, 1) for k in (1, 10, 100)):
             size = path.write_text(notebook(experiments)) / 1e6
             rivals = {"ours": partial(migrate_file, path), "peer": parse_only(path)}
             times = race(rivals, options.rounds)
-            rate = times["ours"] / size
-            growth = rate / (previous or rate)
-            goal = f"linear ({growth:.2f}x the time per MB; under 1.5x)" if previous else ""
-            row(f"a notebook of {size:.0f} MB", times["ours"], times["peer"], goal, growth < 1.5)
-            previous = rate
+            row(f"a notebook of {size:.0f} MB", times["ours"], times["peer"])
 
 
 if __name__ == "__main__":

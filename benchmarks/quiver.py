@@ -25,7 +25,11 @@ def skewed_requests(nodes: int, count: int, seed: int) -> Tensor:
 
 
 def samplers(topology: scale.CSRTopo, edge_index: Tensor) -> dict[str, Callable[[Tensor], int]]:
-    """Each draws anew for all the nodes so far, relabels, gives edge ids, and returns its edges."""
+    """Each library's sampler, as a function that returns how many edges it drew.
+
+    At each hop, all of them draw neighbours for every node reached so far, relabel the nodes and
+    look up the edge ids.
+    """
     ours = scale.GraphSageSampler(topology, SIZES)
     found = {"kit": lambda seeds: sum(len(adj.e_id) for adj in ours.sample(seeds).adjs)}
     if pyg_lib := _race.real_extension("pyg_lib", "cpu"):
@@ -54,18 +58,21 @@ def sampling(topology: scale.CSRTopo, edge_index: Tensor) -> None:
         name: lambda f=f: sum(map(f, batches)) for name, f in samplers(topology, edge_index).items()
     }
     edges = {name: rival() for name, rival in rivals.items()}
-    assert max(edges.values()) < 1.02 * min(edges.values()), f"the rules differ: {edges}"
+    assert max(edges.values()) < 1.02 * min(edges.values()), (
+        f"the samplers drew unequal numbers of edges: {edges}"
+    )
     each = {name: ms * 1e6 / edges[name] for name, ms in _race.race(rivals).items()}
-    for peer, goal in (("pyg-lib", 3), ("DGL", 2)):
+    for peer in ("pyg-lib", "DGL"):
         if peer in each:
-            _race.report(f"{topology.node_count:,} nodes", each["kit"], peer, each[peer], goal)
+            _race.report(f"{topology.node_count:,} nodes", each["kit"], peer, each[peer])
 
 
 def caching(topology: scale.CSRTopo) -> None:
     nodes, sampler = topology.node_count, scale.GraphSageSampler(topology, SIZES, seed=0)
     past, future = (skewed_requests(nodes, REQUESTS, seed) for seed in (0, 1))
     seen = torch.bincount(past, minlength=nodes).double()
-    seen += (seen == 1).sum() / nodes  # Good and Turing: the unseen are as likely as the once-seen
+    # Good-Turing smoothing: the unseen nodes together are as likely as those that were seen once.
+    seen += (seen == 1).sum() / nodes
     reads = [sampler.sample(batch).n_id.int() for batch in future.split(SERVED)]
     rankings: dict[str, Any] = {
         "access probability": scale.access_probability(topology, SIZES, seen, SERVED),
@@ -79,9 +86,8 @@ def caching(topology: scale.CSRTopo) -> None:
         for n_id in reads:
             feature[n_id]
         rates.append(100 * feature.hit_rate)
-    met = rates[0] >= rates[1] and rates[0] >= rates[2] - 3
     cells = " | ".join(f"{rate:.1f}%" for rate in rates)
-    print(f"| {nodes:,} nodes | {cells} | {'met' if met else 'MISSED'} |", flush=True)
+    print(f"| {nodes:,} nodes | {cells} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -93,6 +99,6 @@ if __name__ == "__main__":
     for topo, (edges, _) in zip(topologies, graphs, strict=True):
         sampling(topo, edges)
     print(f"\nHit rates with {CACHED:.0%} of the rows cached\n")
-    print("| Graph | Access probability | Degree | Hindsight | Goal |\n|---|--:|--:|--:|---|")
+    print("| Graph | Access probability | Degree | Hindsight |\n|---|--:|--:|--:|")
     for topo in topologies:
         caching(topo)

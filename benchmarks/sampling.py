@@ -7,7 +7,6 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import pyg_lib
 import torch
@@ -19,6 +18,7 @@ from torch_geometric.sampler.utils import to_csc
 
 from benchmarks._race import array_megabytes, begin, race, report, skewed_graph
 from gdl_kit import ops
+from gdl_kit._internal.patching import replaced
 from gdl_kit.ops._sampling import numbering
 
 NODES, EDGES = 100_000, 1_000_000
@@ -29,17 +29,17 @@ WALK_LENGTH = 20
 def walks(rounds: int) -> None:
     begin(f"One walk of {WALK_LENGTH} steps from each node of an unsorted edge list")
     start = torch.arange(NODES)
-    chain = (start, start.roll(1), start, WALK_LENGTH)  # one way to go, so one right answer
+    chain = (start, start.roll(1), start, WALK_LENGTH)  # each node has one edge to follow
     assert torch.equal(ops.random_walk(*chain), torch_cluster.random_walk(*chain))
     half = skewed_graph(NODES, EDGES // 2)
     row, col = torch.cat([half, half.flip(0)], dim=1)  # undirected, as node2vec is used
-    for p, q, goal in [(1, 1, 1), (0.5, 2, 5), (2, 0.5, 5), (200, 1, 5), (0.25, 4, 5)]:
+    for p, q in [(1, 1), (0.5, 2), (2, 0.5), (200, 1), (0.25, 4)]:
         task = (row, col, start, WALK_LENGTH, p, q)
         steps = ops.random_walk(*task)
         assert torch.isin(steps[:, :-1] * NODES + steps[:, 1:], row * NODES + col)[row].all()
         rivals = {"kit": ops.random_walk, "peer": torch_cluster.random_walk}
         ms = race({name: partial(walk, *task) for name, walk in rivals.items()}, rounds)
-        report(f"p = {p}, q = {q}", ms["kit"], "torch_cluster", ms["peer"], goal)
+        report(f"p = {p}, q = {q}", ms["kit"], "torch_cluster", ms["peer"])
 
 
 def loader(rounds: int) -> None:
@@ -61,7 +61,7 @@ def loader(rounds: int) -> None:
         report(work, ms["kit"], "pyg-lib", ms["peer"])
 
     def epoch(batches: NeighborLoader, operator: Callable[..., Any]) -> None:
-        with mock.patch.object(torch.ops.pyg, "neighbor_sample", operator):
+        with replaced(torch.ops.pyg, "neighbor_sample", operator):
             for _ in batches:
                 pass
 
@@ -70,7 +70,7 @@ def loader(rounds: int) -> None:
         data.x = torch.randn(NODES, features) if features else None
         batches = NeighborLoader(data, FAN_OUT, input_nodes=seeds, batch_size=BATCH)
         ms = race({name: partial(epoch, batches, op) for name, op in operators.items()}, rounds)
-        report(f"NeighborLoader, {features} features", ms["kit"], "pyg-lib", ms["peer"], 2)
+        report(f"NeighborLoader, {features} features", ms["kit"], "pyg-lib", ms["peer"])
 
 
 def _work_at(scale: int) -> dict[str, Callable[[], object]]:

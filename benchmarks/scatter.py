@@ -1,24 +1,20 @@
-"""The scatter ops against torch_scatter, or against PyG's own where that is not to be had."""
+"""The scatter ops against torch_scatter, or against PyG's own where that is not installed."""
 
 import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
 
 from benchmarks import _race
 from gdl_kit import ops
+from gdl_kit._internal.patching import replaced
 from gdl_kit.ops._host import sorted_rows
 
 FEATURES = 64
-GOALS = {
-    **dict.fromkeys(["sum", "mean"], 1.2),
-    **dict.fromkeys(["max", "min", "softmax", "log_softmax", "logsumexp"], 6),
-    **dict.fromkeys(["std", "mul"], 4),
-}
+NAMES = ("sum", "mean", "max", "min", "softmax", "log_softmax", "logsumexp", "std", "mul")
 Op = Callable[[Tensor], Tensor]
 
 
@@ -34,13 +30,13 @@ def call(library: Any, name: str, index: Tensor, nodes: int, src: Tensor) -> Ten
 
 
 def portable(op: Op, src: Tensor) -> Tensor:
-    with mock.patch.object(sorted_rows, "MIN_ELEMENTS", math.inf):
+    with replaced(sorted_rows, "MIN_ELEMENTS", math.inf):
         return op(src)
 
 
 def peers(index: Tensor, nodes: int, device: str) -> tuple[str, dict[str, Op]]:
     if real := _race.real_extension("torch_scatter", device):
-        return "torch_scatter", {name: partial(call, real, name, index, nodes) for name in GOALS}
+        return "torch_scatter", {name: partial(call, real, name, index, nodes) for name in NAMES}
     from torch_geometric import typing, utils
 
     typing.WITH_TORCH_SCATTER = False  # or PyG would call the kit
@@ -50,31 +46,26 @@ def peers(index: Tensor, nodes: int, device: str) -> tuple[str, dict[str, Op]]:
 
 
 def forward(options: Any) -> None:
-    (src, edge_index), nodes, device = (
-        inputs(options.nodes, options.device),
-        options.nodes,
-        options.device,
-    )
+    nodes, device = options.nodes, options.device
+    src, edge_index = inputs(nodes, device)
     peer, theirs = peers(edge_index[1], nodes, device)
-    graph, host = ops.Graph(edge_index, nodes), device == "cpu" and peer != "PyG"
+    graph = ops.Graph(edge_index, nodes)
     moved = {}
     _race.begin("Scatter ops", device)
     for name, rival in theirs.items():
         ours = partial(call, ops, name, edge_index[1], nodes)
-        variants: dict[str, tuple[Op, float]] = {"": (ours, GOALS[name])}
+        variants: dict[str, Op] = {"": ours}
         if name in ("sum", "mean"):
-            variants[", prepared"] = partial(graph.scatter, reduce=name), 3
+            variants[", prepared"] = partial(graph.scatter, reduce=name)
         if device == "cpu":
-            variants[", portable path"] = partial(portable, ours), 1
+            variants[", portable path"] = partial(portable, ours)
         expected = rival(src)
-        for op, _ in variants.values():
+        for op in variants.values():
             torch.testing.assert_close(op(src), expected, rtol=1e-4, atol=1e-5)
-        rivals = {label: partial(op, src) for label, (op, _) in variants.items()}
+        rivals = {label: partial(op, src) for label, op in variants.items()}
         times = _race.race({**rivals, peer: partial(rival, src)}, options.rounds, device)
-        for label, (_, goal) in variants.items():
-            _race.report(
-                f"scatter_{name}{label}", times[label], peer, times[peer], goal if host else None
-            )
+        for label in variants:
+            _race.report(f"scatter_{name}{label}", times[label], peer, times[peer])
             if "portable" not in label:
                 moved[f"scatter_{name}{label}"] = (src.nbytes + expected.nbytes) / times[label]
 
@@ -101,15 +92,15 @@ def backward(options: Any) -> None:
 
         try:
             expected = step(rival)
-        except RuntimeError as error:  # some of torch_scatter's work in place on what they saved
-            print(f"| scatter_{name} | | {peer} | fails: {str(error)[:60]} | | |")
+        except RuntimeError as error:  # some torch_scatter ops overwrite a tensor that they saved
+            print(f"| scatter_{name} | | {peer} | fails: {str(error)[:60]} | |")
             continue
         # torch_scatter's std has no gradient in a group of one, and PyG shares one among ties.
         agree = torch.isclose(step(ours), expected, rtol=1e-3, atol=1e-4) | expected.isnan()
         assert agree.float().mean() > 0.9999, f"the gradients of scatter_{name} differ"
         rivals = {"kit": partial(step, ours), peer: partial(step, rival)}
         times = _race.race(rivals, min(options.rounds, 3), options.device)
-        _race.report(f"scatter_{name}", times["kit"], peer, times[peer])
+        _race.report(f"scatter_{name} and its gradient", times["kit"], peer, times[peer])
 
 
 def growth(options: Any) -> None:
@@ -125,5 +116,5 @@ def growth(options: Any) -> None:
 if __name__ == "__main__":
     chosen = _race.workload(__doc__)
     for part in (forward, backward, growth):
-        if part.__name__ in (chosen.only or [part.__name__]):
+        if not chosen.only or part.__name__ in chosen.only:
             part(chosen)

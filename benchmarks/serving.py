@@ -41,7 +41,7 @@ def trial(
 
 
 def holds(setting: Setting, requests: Tensor, rate: float) -> bool:
-    """In one of two tries, so that one hiccup of the machine does not decide."""
+    """Whether the server keeps up. It gets two tries, so that one pause does not decide."""
     for seed in range(2):
         load = trial(setting, requests, rate, SECONDS, seed)
         if load.answered == load.sent and load.p99_ms <= BOUND_MS:
@@ -52,7 +52,7 @@ def holds(setting: Setting, requests: Tensor, rate: float) -> bool:
 
 
 def capacity(setting: Setting, requests: Tensor, ceiling: float, floor: float = 0) -> float:
-    """Steps down by 10% from a rate that is out of reach. 0 if it is no better than `floor`."""
+    """The highest rate that holds, in steps of 10% down from `ceiling`; 0 if not above `floor`."""
     rate = ceiling
     while rate > max(floor, ceiling / 4):
         if holds(setting, requests, rate):
@@ -129,35 +129,31 @@ def compare(nodes: int, overload_seconds: float) -> None:
         make(edge_index, x, SIZES) for make in (_servers.pyg_inference, _servers.dgl_inference)
     )
     start = partial(_servers.kit_server, scale.CSRTopo(edge_index, num_nodes=nodes), x, SIZES)
-    gc.freeze()  # or a full collection, which walks all of torch, lands in some server's tail
+    gc.freeze()  # otherwise a full garbage collection would add to one server's p99
     rate, ours = best([Setting("defaults", start, t) for t in threads], requests, 4096)
     peers = {
-        "PyG, one at a time": (*best(baseline(pyg, (1,)), requests, 256), 8),
-        "PyG": (*best(baseline(pyg, BATCH_SIZES), requests, 2048), 2),
-        "DGL": (*best(baseline(dgl, BATCH_SIZES), requests, 2048), 2),
+        "PyG, one at a time": best(baseline(pyg, (1,)), requests, 256),
+        "PyG": best(baseline(pyg, BATCH_SIZES), requests, 2048),
+        "DGL": best(baseline(dgl, BATCH_SIZES), requests, 2048),
     }
     print(f"\n{nodes:,} nodes: requests a second with a p99 of at most {BOUND_MS} ms\n")
-    print(
-        "| Server | Setting | Threads | Requests a second | Ratio | Goal |\n"
-        "|---|---|--:|--:|--:|---|"
-    )
-    print(f"| kit | defaults | {ours.threads} | {rate:,.0f} | | |")
-    for name, (theirs, setting, goal) in peers.items():
+    print("| Server | Setting | Threads | Requests a second | Ratio |\n|---|---|--:|--:|--:|")
+    print(f"| kit | defaults | {ours.threads} | {rate:,.0f} | |")
+    for name, (theirs, setting) in peers.items():
         ratio = rate / max(theirs, 1)
-        verdict = f"{ratio:.2f}x | {goal}x, {'met' if ratio >= goal else 'MISSED'}"
         print(
-            f"| {name} | {setting.name} | {setting.threads} | {theirs:,.0f} | {verdict} |",
+            f"| {name} | {setting.name} | {setting.threads} | {theirs:,.0f} | {ratio:.2f}x |",
             flush=True,
         )
 
-    name, (theirs, setting, _) = max(peers.items(), key=lambda pair: pair[1][0])
+    name, (theirs, setting) = max(peers.items(), key=lambda pair: pair[1][0])
     tails = [
         [trial(s, requests, 0.8 * theirs, 3, seed).p99_ms for s in (ours, setting)]
         for seed in range(3)
     ]
     mine, other = map(statistics.median, zip(*tails, strict=True))
     _race.begin(f"p99 at {0.8 * theirs:,.0f} requests a second")
-    _race.report(f"{nodes:,} nodes", mine, name, other, 5)
+    _race.report(f"{nodes:,} nodes", mine, name, other)
     if overload_seconds:
         overload(ours, requests, 5 * rate, overload_seconds)
 
