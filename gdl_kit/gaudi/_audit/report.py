@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from gdl_kit._internal.validation import validate
 from gdl_kit.gaudi import _releases
 from gdl_kit.gaudi._audit import render, sources
 from gdl_kit.gaudi._audit.finding import TRAINING, Finding, Place, Tally
@@ -17,6 +18,22 @@ from gdl_kit.gaudi.pitfalls import PITFALLS, SEVERITIES, match_error
 _MOST_FINDINGS = 2000  # generated code could name new places for ever
 _RECORDED_BY = "_gdl_kit_recorded_by"
 _FIELDS = dataclasses.fields(Finding)
+
+
+class _Tally:
+    """Pickled reports of the first release name this class. See `Report.__setstate__`."""
+
+
+@dataclasses.dataclass
+class _Stored:
+    """Version 1 of the report's format."""
+
+    hpu_ops: int
+    findings: list[Finding]
+    unknown_operators: dict[str, int] = dataclasses.field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    releases: tuple[str, ...] = ()
+    steps: int = 0
 
 
 class Report:
@@ -71,25 +88,31 @@ class Report:
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Report:
         """Read what `to_dict()` or `gdl-kit dry-run --json` wrote."""
+        if isinstance(data, Mapping) and (version := data.get("version", 1)) != 1:
+            raise ValueError(f"This report has version {version!r}, and gdl-kit reads version 1")
+        stored = validate(_Stored, data, "Not an audit report")
         report = cls()
-        try:
-            version = data.get("version", 1)
-            if version != 1:
-                raise ValueError(f"it has version {version!r}, and this gdl-kit reads version 1")
-            report.hpu_ops = int(data["hpu_ops"])
-            report.steps = int(data.get("steps", 0))
-            report.releases = _releases.ordered(data.get("releases", []))
-            report.unknown_operators.update(dict(data.get("unknown_operators", {})))
-            report.notes = list(data.get("notes", []))
-            report._stored = [_from_dict(finding) for finding in data["findings"]]
-        except KeyError as error:
-            raise ValueError(f"Not an audit report: {error} is missing") from error
-        except (AttributeError, TypeError, ValueError) as error:
-            raise ValueError(f"Not an audit report: {error}") from error
+        report.hpu_ops, report.steps = stored.hpu_ops, stored.steps
+        report.releases = stored.releases
+        report.unknown_operators.update(stored.unknown_operators)
+        report.notes = list(stored.notes)
+        report._stored = stored.findings
         return report
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Report.from_dict, (self.to_dict(),)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Read a pickle of the first release, which stored the attributes themselves."""
+        Report.__init__(self)
+        for name in ("hpu_ops", "unknown_operators", "notes", "_stored"):
+            setattr(self, name, state[name])
+        for (id, location), tally in state["_tallies"].items():
+            known, message = PITFALLS[id], "; ".join(tally.messages)
+            evidence = str(known.evidence)
+            self._stored.append(
+                Finding(id, known.severity, evidence, location, tally.count, message, known.fix)
+            )
 
     def __repr__(self) -> str:
         return render.as_text(self)
@@ -198,18 +221,6 @@ def _to_dict(finding: Finding) -> dict[str, Any]:
     if finding.releases:
         data["releases"] = list(finding.releases)
     return data
-
-
-def _from_dict(data: Mapping[str, Any]) -> Finding:
-    values = {
-        field.name: data[field.name]
-        for field in _FIELDS
-        if field.default is dataclasses.MISSING or field.name in data
-    }
-    if values["severity"] not in SEVERITIES:
-        raise ValueError(f"{values['severity']!r} is not a severity")
-    values["releases"] = _releases.ordered(values.get("releases", ()))
-    return Finding(**values)
 
 
 def _with_causes(exception: BaseException) -> Iterator[BaseException]:

@@ -80,9 +80,11 @@ def _run_watched(
     judges: list[Judge], run: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> None:
     _this_thread.judges = judges
+    # Held here, since torch 2.4 crashes when it pops a mode that nothing else refers to.
+    watchers = [Watcher(judge) for judge in judges]
     with ExitStack() as modes:
-        for judge in judges:
-            push_mode(Watcher(judge))  # entering the mode would set flags of the whole process
+        for watcher in watchers:
+            push_mode(watcher)  # entering the mode would set flags of the whole process
             modes.callback(pop_mode)
         try:
             run(*args, **kwargs)
