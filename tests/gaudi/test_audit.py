@@ -228,6 +228,7 @@ def test_an_operator_made_of_others_is_judged_by_its_parts():
     assert (places(report, "cpu-fallback"), report.unknown_operators) == ({marked(): 1}, {})
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="the tables name later operators too")
 def test_the_tables_name_real_operators():
     for name in operators.BUILT_FROM_KERNELS | operators.ATTENTION_ON_CPU | set(rules.RULES):
         assert hasattr(torch.ops.aten, name) or hasattr(torch.ops.aten, f"{name}_"), name

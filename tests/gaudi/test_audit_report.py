@@ -1,6 +1,7 @@
 """Reading, storing and showing a report."""
 
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ def test_worst_comes_first_and_survives_json():
     assert [one.severity for one in report.findings] == ["error", "risk", "slow"]
     copy = Report.from_dict(json.loads(json.dumps(report.to_dict())))
     assert (copy.findings, copy.to_dict()) == (report.findings, report.to_dict())
-    assert str(copy) == str(report)
+    assert str(copy) == str(report) == str(pickle.loads(pickle.dumps(report)))
 
 
 @pytest.mark.parametrize("name", ["audit_report_v1.json", "audit_report_v1_releases.json"])
@@ -37,7 +38,7 @@ def test_a_stored_report_opens_whole(name):
     [
         ({}, "'hpu_ops' is missing"),
         ([], "Not an audit report"),
-        ({"hpu_ops": 1, "findings": [{"id": "sparse"}]}, "'severity' is missing"),
+        ({"hpu_ops": 1, "findings": [{"id": "sparse"}]}, r"'findings\[0\].severity' is missing"),
         ({"version": 2, "hpu_ops": 1, "findings": []}, "version 2"),
     ],
 )

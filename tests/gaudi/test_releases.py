@@ -86,6 +86,7 @@ def test_on_a_card_the_default_is_the_installed_release(monkeypatch, installed, 
         assert report.releases == ("1.19",)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="the tables name later operators too")
 def test_every_operator_of_the_bridge_has_a_verdict():
     names = set().union(*(release.kernels for release in _releases.RELEASES.values()))
     unknown = set()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gdl_kit.gaudi import _releases
 from gdl_kit.gaudi.pitfalls import PITFALLS
@@ -29,7 +29,7 @@ class Finding:
     """
 
     id: str
-    severity: str
+    severity: Literal["error", "risk", "slow"]
     evidence: str
     location: str
     count: int
