@@ -1,7 +1,7 @@
-"""Generated code against each framework's own layers: one forward and backward pass of a model.
+"""Times generated code against each framework's own layers, over a forward and a backward pass.
 
 The two have the same weights, and are checked to give the same result. Each framework prepares
-what it can beforehand. The goal is to be within 10% of its own layers.
+what it can beforehand. The goal is for the generated code to be at most 10% slower.
 """
 
 import tempfile
@@ -19,7 +19,7 @@ from torch_geometric.utils import remove_self_loops, to_undirected
 import gdl_kit
 from benchmarks import _race
 from gdl_kit import perf
-from gdl_kit.perf._runs.frameworks import import_dgl
+from gdl_kit.perf._compiler.lowering.dgl import Dgl
 from gdl_kit.perf._runs.graphs import load_graph
 
 Forward = Callable[[Tensor], Tensor]
@@ -49,7 +49,7 @@ def pyg_layer(library: Any, name: str, ours: Any) -> Any:
 
 
 def dgl_layer(name: str, ours: Any) -> Any:
-    library = import_dgl().nn
+    library = Dgl.load().nn
     if name == "gcn":
         layer = library.GraphConv(ours.linear.in_features, ours.linear.out_features)
         layer.weight.data, layer.bias = ours.linear.weight.data.t().contiguous(), ours.bias
@@ -70,7 +70,7 @@ def own_layers(mode: str, name: str, model: Any, edge_index: Tensor, nodes: int)
     if name in ("gcn", "gat"):
         edge_index = torch.cat([edge_index, torch.arange(nodes).expand(2, -1)], dim=1)
     if mode == "dgl":
-        graph = import_dgl().graph(tuple(edge_index), num_nodes=nodes)
+        graph = Dgl.load().graph(tuple(edge_index), num_nodes=nodes)
         layers = [partial(dgl_layer(name, ours), graph) for ours in (model.first, model.second)]
     else:
         library = pyg if mode == "pyg" else gdl_kit.nn

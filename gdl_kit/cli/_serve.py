@@ -1,4 +1,4 @@
-"""`gdl-kit serve`: a trained model and a graph, behind HTTP."""
+"""`gdl-kit serve`: answers HTTP requests with a trained model's predictions on a graph."""
 
 from __future__ import annotations
 
@@ -35,19 +35,29 @@ def add_command(commands: Any) -> None:
         type=int,
         nargs="+",
         metavar="N",
-        help="for each hop; by default all neighbours",
+        help="the neighbours to sample at each hop; by default all",
     )
     add("--device", help="cpu, cuda or hpu; by default the best there is")
     add("--cache", default="0", metavar="SIZE", help="features to keep on the device, such as 200M")
     add(
         "--host",
         default="127.0.0.1",
-        help="there is no authentication, so think before changing it",
+        help="the address to listen on; there is no authentication, so change it with care",
     )
-    add("--port", type=int, default=8000, help="0 takes a free one")
+    add("--port", type=int, default=8000, help="0 chooses a free port")
     add("--max-delay-ms", type=float, default=1.0, help="how long a request waits for others")
-    add("--max-batch-size", type=float, default=50_000, help="predicted sampled nodes in a batch")
-    add("--max-queue", type=int, default=4096, help="waiting nodes; beyond them the answer is 503")
+    add(
+        "--max-batch-size",
+        type=float,
+        default=50_000,
+        help="the limit on the number of sampled nodes that is predicted for a batch",
+    )
+    add(
+        "--max-queue",
+        type=int,
+        default=4096,
+        help="how many nodes may wait; further requests get the status 503",
+    )
     serve.set_defaults(run=_run)
 
 
@@ -80,7 +90,7 @@ def _listen(server: Any, listener: socket.socket, host: str) -> None:
 
     import uvicorn
 
-    from gdl_kit.scale._http import create_app
+    from gdl_kit.scale._for_kit import create_app
 
     if host not in _LOOPBACK:
         print(
@@ -103,20 +113,20 @@ def _start(options: argparse.Namespace, scratch: Path) -> Any:
     device = devices.setup(options.device, verbose=False)
 
     from gdl_kit import scale
-    from gdl_kit.perf._runs.graphs import count_outputs, load_graph
+    from gdl_kit.perf._for_kit import load_graph_to_serve, load_model_to_serve
 
-    code, weights = _load_code(options.model, scratch), _load_weights(options.weights)
-    data = load_graph(options.graph, for_training=False)[1]
-    x, edge_index = data["x"], data["edge_index"]
-    if options.out_features is None and "y" not in data:
-        raise ValueError(f"{options.graph} has no labels y, so say --out-features")
-    model = code.Model(x.size(1), options.out_features or count_outputs(data["y"]))
+    code, weights = load_model_to_serve(options.model, scratch), _load_weights(options.weights)
+    x, edge_index, outputs = load_graph_to_serve(options.graph)
+    if not options.out_features and outputs is None:
+        raise ValueError(f"{options.graph} has no labels y, so --out-features is needed")
+    model = code.Model(x.size(1), options.out_features or outputs)
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:
         raise ValueError(f"{options.weights} does not fit this model and graph. {error}") from None
     sizes = options.fan_out or [-1]
-    sizes = sizes * code.HOPS if len(sizes) == 1 else sizes
+    if len(sizes) == 1:
+        sizes = sizes * code.HOPS
     if len(sizes) != code.HOPS:
         raise ValueError(f"the model takes {code.HOPS} hops, and --fan-out gives {len(sizes)}")
     if getattr(code, "SELF_LOOPS", False):  # prepare() adds its own
@@ -139,7 +149,8 @@ def _start(options: argparse.Namespace, scratch: Path) -> Any:
         prepare=blocks if hasattr(code, "prepare") else None,
     )
     try:
-        with start() as trial:  # compiles, and finds a broken model, outside the real metrics
+        # A trial server compiles the kernels and finds a broken model, without skewing the metrics.
+        with start() as trial:
             trial.predict(int(topology.degree.argmax()))
     except Exception as error:
         raise ValueError(
@@ -148,32 +159,8 @@ def _start(options: argparse.Namespace, scratch: Path) -> Any:
     return start()
 
 
-def _load_code(name: str, scratch: Path) -> Any:
-    """A model in the unified language is translated; any other file is taken as it is."""
-    import re
-
-    from gdl_kit.perf._compiler import translation
-
-    shipped = name in translation.MODELS and not Path(name).exists()
-    source = translation.find_model(
-        translation.copy_models(scratch, name)[name] if shipped else name
-    ).source
-    if re.search(rb"(?m)^\s*(from|import) gdl_kit\.perf\b.*\bgul\b", source.read_bytes()):
-        files = translation.ModelFiles(source, scratch / "served")
-        source = translation.write_variants({"kit": "kit"}, files, True, keep_edits=False)["kit"]
-    try:
-        code = translation.load_translation(source)
-    except Exception as error:
-        raise ValueError(f"{source} cannot be imported: {type(error).__name__}: {error}") from None
-    if not hasattr(code, "Model") or not isinstance(getattr(code, "HOPS", None), int):
-        raise ValueError(
-            f"{source} must define a gul.Model, or Model(in_features, out_features) and HOPS"
-        )
-    return code
-
-
 def _load_weights(path: Path) -> dict[str, Any]:
-    """Never through a pickle that could run code."""
+    """Read a state_dict, without unpickling anything that could run code."""
     import safetensors.torch
     import torch
 

@@ -1,6 +1,6 @@
 """Measures where training spends its time and memory.
 
-    explore(profile_step(train_step))  # any step, in this process
+    explore(profile_step(train_step))  # profiles any training step, in this process
 
     translate(["pyg", "dgl", "kit"], None, "gcn.py")  # GNNPerf's three steps
     results = profile(["pyg", "dgl", "kit"], None, "gcn.py", dataset_path="pubmed")

@@ -21,11 +21,13 @@ def test_measures_of_a_run():
     assert made_up(category="other").classified == pytest.approx(0.2)
 
 
-def test_the_first_format_is_still_read():
+def test_the_first_format_is_still_read(tmp_path):
     (run,) = perf.Results.load(SAMPLE)
     stored = json.loads(SAMPLE.read_text())["runs"][0]
     assert json.loads(json.dumps(dataclasses.asdict(run))) == stored
     assert run.epoch_ms > 0
+    perf.Results([run]).save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text() == SAMPLE.read_text()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -40,9 +42,9 @@ def test_results_survive_saving_and_an_editor(tmp_path, encoding):
     [
         ('"version": 1', '"version": 2', "upgrade gdl-kit"),
         ("]}\n", "", "not valid JSON"),
-        ('"status": "ok"', '"status": "fine"', r"runs\[0\]: 'status' must be one of"),
-        ('"trace": null', '"trace": "../../secret.json.gz"', "a trace's name"),
-        ('"peak_bytes": 2000000', '"peak_bytes": NaN', "'peak_bytes' must be"),
+        ('"status": "ok"', '"status": "fine"', r"'runs\[0\]\.status' cannot be 'fine'.*'ok'"),
+        ('"trace": null', '"trace": "../../secret.json.gz"', r"'runs\[0\]\.trace' cannot be"),
+        ('"peak_bytes": 2000000', '"peak_bytes": NaN', "peak_bytes' cannot be nan"),
     ],
 )
 def test_damaged_results(tmp_path, old, new, message):

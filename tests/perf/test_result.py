@@ -45,7 +45,7 @@ def test_the_rows_below_the_top_are_summed_up(profile):
 
 
 def test_save_and_load(profile, tmp_path):
-    profile = replace(profile, label="größer 图")
+    profile = replace(profile, label="größer 图 \udce9")
     profile.save(str(tmp_path / "p.json"))
     assert StepProfile.load(tmp_path / "p.json") == profile
     assert [file.name for file in tmp_path.iterdir()] == ["p.json"]
@@ -73,7 +73,7 @@ def test_version_1_opens_whole(sample, tmp_path, encoding):
     loaded = StepProfile.load(tmp_path / "p.json")
     assert (loaded.label, loaded.calls("aten::mm", "backward")) == ("tiny", 1)
     loaded.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(sample.read_text())
+    assert (tmp_path / "again.json").read_text() == sample.read_text()
 
 
 @pytest.mark.parametrize(
@@ -81,11 +81,13 @@ def test_version_1_opens_whole(sample, tmp_path, encoding):
     [
         ({"format": "trace"}, "not a saved step profile"),
         ({"version": 2}, "version 2.*upgrade gdl-kit"),
-        ({"version": "1"}, "'version' must be a whole number"),
-        ({"times_ms": []}, "'times_ms' must be a list of one or more times"),
-        ({"times_ms": [float("nan")]}, "'times_ms' must be"),
-        ({"peak_bytes": "4 MB"}, "'peak_bytes' must be a number.*'4 MB'"),
-        ({"operators": [{"phase": "forward"}]}, r"operators\[0\]: 'category' is missing"),
+        ({"version": "1"}, "'version' cannot be '1'.*integer"),
+        ({"times_ms": []}, "'times_ms' cannot be .*at least 1 item"),
+        ({"times_ms": [float("nan")]}, r"'times_ms\[0\]' cannot be nan"),
+        ({"peak_bytes": "4 MB"}, "'peak_bytes' cannot be '4 MB'.*number"),
+        ({"peak_bytes": "4"}, "'peak_bytes' cannot be '4'.*number"),
+        ({"peak_bytes": True}, "'peak_bytes' cannot be True.*number"),
+        ({"operators": [{"phase": "forward"}]}, r"'operators\[0\]\.category' is missing"),
     ],
 )
 def test_a_wrong_field_is_named(sample, tmp_path, change, message):

@@ -11,8 +11,7 @@ import torch.nn.functional as F
 from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
 
 from gdl_kit.perf import profile_step
-from gdl_kit.perf._step import memory as _memory
-from gdl_kit.perf._step import timing
+from gdl_kit.perf._step import memory, timing
 
 quick = functools.partial(profile_step, device="cpu", warmup=1, repeats=2, traced=2)
 
@@ -108,24 +107,24 @@ def test_peak_memory_sees_the_release_of_the_last_steps_tensors():
 
 @pytest.mark.parametrize("reset_to_zero", [False, True], ids=["like-cuda", "like-gaudi"])
 def test_peak_memory_from_an_accelerators_counters(monkeypatch, reset_to_zero):
-    memory = {"used": 7000, "peak": 99_000}
+    counters = {"used": 7000, "peak": 99_000}
 
     def allocate(size):
-        memory["used"] += size
-        memory["peak"] = max(memory["peak"], memory["used"])
+        counters["used"] += size
+        counters["peak"] = max(counters["peak"], counters["used"])
 
     def reset(device):
-        memory["peak"] = 0 if reset_to_zero else memory["used"]
+        counters["peak"] = 0 if reset_to_zero else counters["used"]
 
-    monkeypatch.setattr(_memory.devices, "reset_peak_memory", reset)
-    monkeypatch.setattr(_memory.devices, "peak_memory", lambda device: memory["peak"])
+    monkeypatch.setattr(memory.devices, "reset_peak_memory", reset)
+    monkeypatch.setattr(memory.devices, "peak_memory", lambda device: counters["peak"])
     monkeypatch.setattr(torch, "empty", lambda size, device: allocate(512))
-    found = _memory.measure_memory(lambda: (allocate(300), allocate(-300)), torch.device("meta"))
+    found = memory.measure_memory(lambda: (allocate(300), allocate(-300)), torch.device("meta"))
     assert (found.peak_bytes, found.baseline_bytes) == (300, 7512)
 
 
 def test_a_thinned_memory_curve_keeps_its_peak():
-    curve = _memory.thin([*range(5000), 10**6, *range(5000)], points=100)
+    curve = memory.thin([*range(5000), 10**6, *range(5000)], points=100)
     assert len(curve) <= 100
     assert max(curve) == 10**6
 
@@ -154,8 +153,8 @@ def test_a_step_that_fails_under_the_profiler_leaves_it_usable(capfd):
         (0.7, {}, TypeError, r"not profile_step\(train\(\)\)"),
         (lambda batch: None, {}, TypeError, "batch.*wrap it"),
         (lambda: (yield), {}, TypeError, "would run nothing"),
-        (dict, {"repeats": 0}, ValueError, "repeats must be at least 1, got 0"),
-        (dict, {"warmup": -1}, ValueError, "warmup must be at least 0"),
+        (dict, {"repeats": 0}, ValueError, "repeats to be a whole number of 1 or more, got 0"),
+        (dict, {"warmup": -1}, ValueError, "warmup to be a whole number of 0 or more"),
         (dict, {"traced": 2.5}, TypeError, "traced must be an int"),
         (dict, {"label": 3}, TypeError, "label must be a str"),
     ],

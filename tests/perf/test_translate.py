@@ -331,7 +331,7 @@ def test_translating_loads_no_framework(models):
     program = (
         "import sys; from gdl_kit import perf;"
         f"perf.translate({MODES}, None, {str(models['gat'])!r});"
-        "print({'torch', 'dgl', 'pandas', 'matplotlib'} & sys.modules.keys())"
+        "print({'torch', 'dgl', 'pandas', 'matplotlib', 'pydantic'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

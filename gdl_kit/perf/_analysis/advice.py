@@ -1,16 +1,17 @@
-"""Says in words what limits a run, and what to try."""
+"""Describes what limits the speed of a run, and suggests what to try."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
 from gdl_kit.perf._analysis.measures import grouped, variant_names, workload
+from gdl_kit.perf._compiler.lowering.module import BACKENDS
 from gdl_kit.perf._runs.results import Run, disagreements
 from gdl_kit.perf._step import categories
 from gdl_kit.perf._views.labels import milliseconds
 
-# Fusion moves work between these, so only their total can be compared.
-_MESSAGES = (categories.GATHER, categories.AGGREGATE, categories.SOFTMAX)
+# Fused kernels move work between these categories, so only their total can be compared.
+_PASSING_CATEGORIES = (categories.GATHER, categories.AGGREGATE, categories.SOFTMAX)
 _PASSING = "message passing"
 _REMEDIES = {
     _PASSING: "Put the dense layer first if it narrows the rows, so that less travels along each "
@@ -26,10 +27,6 @@ _REMEDIES = {
     categories.COPY: "Keep the data on the device, and look for cat, clone and casts in the step.",
     categories.OPTIMIZER: "Try the optimizer's fused=True, or a model with fewer weights.",
 }
-_UNFUSED = (
-    "On an edge list, PyG builds a tensor with a row for each edge. The mode kit, and dgl where it "
-    "runs, sum the neighbours' rows, weighted or not, without one."
-)
 _FAILURES = {
     "out of memory": "Try batch_size, narrower layers, or a back end with fused aggregation.",
     "timed out": "Raise timeout, or lower epoch.",
@@ -57,7 +54,7 @@ def bottleneck(run: Run) -> tuple[str, float] | None:
     shares = run.shares
     if not shares:
         return None
-    shares[_PASSING] = sum(shares.pop(category, 0.0) for category in _MESSAGES)
+    shares[_PASSING] = sum(shares.pop(category, 0.0) for category in _PASSING_CATEGORIES)
     return max(shares.items(), key=lambda pair: pair[1])
 
 
@@ -68,12 +65,16 @@ def _observations(run: Run) -> Iterator[str]:
         return
     category, share = largest
     yield f"The largest cost is {category}, at {share:.0%} of the profiled time."
-    if run.mode == "pyg" and category == _PASSING:
-        yield _UNFUSED
+    backend = BACKENDS.get(run.mode)
+    if category == _PASSING and backend and backend.message_passing_advice:
+        yield backend.message_passing_advice
     elif category in _REMEDIES:
         yield _REMEDIES[category]
     if run.device != "cpu" and run.clock == "host":
-        yield "These shares are the host's launching and waiting: the trace has the device's."
+        yield (
+            "These shares measure only how long the host launches work and waits for it. The "
+            "device's own times are in the trace."
+        )
     if run.utilisation is not None and run.utilisation < 0.5:
         idle = "it waits for the host" if run.device != "cpu" else "other programs took the cores"
         yield (
@@ -98,4 +99,6 @@ def _ranking(group: Sequence[Run], names: Sequence[str]) -> str:
     means = [[sum(repeat) / len(repeat) for repeat in run.repeats_ms] for run in (fastest, rival)]
     if min(map(len, means)) < 2:
         return f"{text} With one repeat, the noise is unknown."
-    return text + " Their repeats overlap, so this may be noise." * (max(means[0]) >= min(means[1]))
+    if max(means[0]) >= min(means[1]):
+        return f"{text} Their repeats overlap, so this may be noise."
+    return text

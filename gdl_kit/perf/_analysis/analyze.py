@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gdl_kit.perf import _files
+from gdl_kit._internal import files
 from gdl_kit.perf._analysis import advice
 from gdl_kit.perf._analysis.measures import MEASURES, comparable
 from gdl_kit.perf._compiler.translation import PathLike
@@ -31,7 +31,7 @@ _KEYS = {
     "scaling": {"type", "save_fig"},
 }
 _SPELLINGS = {"utilization": "utilisation", "memory": "peak_memory"}
-_PAPERS_CHARTS = (
+_GNNPERF_CHARTS = (
     *({"type": "histogram", "bar": bar} for bar in ("training_time", "peak_memory", "utilisation")),
     {"type": "operator"},
 )
@@ -39,7 +39,7 @@ _PAPERS_CHARTS = (
 
 @dataclass(frozen=True, repr=False)
 class Analysis:
-    """`print()` it for the findings.
+    """What `analyze` returns. `print()` it to read the findings.
 
     Attributes:
         results: the runs that were chosen.
@@ -78,21 +78,25 @@ def analyze(
         model_prefix: the folder that holds the models' folders, a file of results, or `Results`.
         models, datasets, labels: which runs to take, and their order; None takes all.
         file_name: where to write the JSON summary; None writes none.
-        charts: GNNPerf's dictionaries; None draws its four figures. `{"type": "histogram", "bar":
-            MEASURE, "y_label_bar": ...}` draws "training_time", "epoch_time", "peak_memory",
-            "utilisation", "inference_p50" or "inference_p99". `{"type": "operator", "titles":
-            [...]}` draws time by category, and `{"type": "scaling"}` speed by batch size.
-            `"save_fig"` names a .pdf, .png or .svg file.
+        charts: a dictionary for each figure, as in GNNPerf; None draws GNNPerf's four figures.
+            `{"type": "histogram", "bar": MEASURE, "y_label_bar": ...}` draws one measure:
+            "training_time", "epoch_time", "peak_memory", "utilisation", "inference_p50" or
+            "inference_p99". `{"type": "operator", "titles": [...]}` draws the time by category.
+            `{"type": "scaling"}` draws the speed against the batch size. In any of them,
+            `"save_fig"` names a .pdf, .png or .svg file to write.
         GPU_clock_frequency: ignored, since nothing here is counted in cycles. As in GNNPerf, it may
             also come fifth, before `file_name`.
     """
+    # A clock frequency in fifth place moves `file_name` and `charts` one place to the right.
     if isinstance(file_name, int | float) or len(shifted) == 1:
         file_name, charts, shifted = charts, next(iter(shifted), None), shifted[1:]
     if shifted:
         raise TypeError("analyze() takes at most 7 positional arguments")
     charts = [charts] if isinstance(charts, Mapping) else charts
-    charts = [_checked(chart) for chart in (_PAPERS_CHARTS if charts is None else charts)]
-    require("analyze", "pandas", *(["seaborn"] if charts else []))
+    charts = [_checked(chart) for chart in (_GNNPERF_CHARTS if charts is None else charts)]
+    require("analyze", "pandas")
+    if charts:
+        require("analyze", "seaborn")
     if file_name is not None:
         _check_summary_file(Path(file_name))
     runs = _choose(_gather(model_prefix), model=models, dataset=datasets, label=labels)
@@ -105,7 +109,7 @@ def analyze(
     }
     figures = [_draw(runs, chart) for chart in charts]
     if file_name is not None:
-        _files.write_text(Path(file_name), json.dumps(summary, indent=1) + "\n")
+        files.write_text(Path(file_name), json.dumps(summary, indent=1) + "\n")
     return Analysis(runs, summary, runs.to_frame(), findings, figures)
 
 
@@ -161,12 +165,12 @@ def _checked(chart: Any) -> dict[str, Any]:
             raise ValueError(
                 f"'save_fig' must end in .pdf, .png or .svg; got {chart['save_fig']!r}"
             )
-        _files.check_destination(Path(chart["save_fig"]))
+        files.check_destination(Path(chart["save_fig"]))
     return chart
 
 
 def _check_summary_file(path: Path) -> None:
-    _files.check_destination(path)
+    files.check_destination(path)
     if path.exists():
         with path.open("rb") as file:
             if b"gdl_kit.perf_results" in file.read(200):
@@ -192,11 +196,12 @@ def _draw(runs: Results, chart: dict[str, Any]) -> Figure:
 def _summarise(run: Run) -> dict[str, Any]:
     fields = (*stored.IDENTITY, "mode", "status", "error", *stored.MEASURES, "classified", "clock")
     by_category = breakdown(run.operators, by="category")
+    bottleneck = advice.bottleneck(run)
     return {
         **{name: getattr(run, name) for name in fields},
         "repeats": len(run.repeats_ms),
         "epochs": len(run.repeats_ms[0]) if run.repeats_ms else 0,
         "categories_ms": {r.name: dict(zip(PHASES, r.phase_ms, strict=True)) for r in by_category},
-        "bottleneck": (advice.bottleneck(run) or [None])[0],
+        "bottleneck": bottleneck[0] if bottleneck else None,
         "environment": run.environment,
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -34,7 +35,7 @@ _REST, _REST_COLOR = "all else", "#CCCCCC"
 
 
 class ShownFigure(Figure):
-    """Shows itself in a notebook, although pyplot does not know of it."""
+    """A figure that a notebook can display, although it was not made through pyplot."""
 
     def _repr_png_(self) -> bytes:
         from io import BytesIO
@@ -52,7 +53,7 @@ def bars(runs: Sequence[Run], measure: Measure, y_label: str | None = None) -> F
 
     def panel(run: Run) -> str:
         memory = "the process's memory" if run.device == "cpu" else "tensors on the device"
-        return data_name(run) + f"\n{memory}" * split
+        return f"{data_name(run)}\n{memory}" if split else data_name(run)
 
     name, panels = variant_names(runs), grouped(runs, panel)
     colors = _colors(list(map(name, runs)))
@@ -98,7 +99,8 @@ def operators(runs: Sequence[Run], titles: Sequence[str] | None = None) -> Figur
                     width = 100 - left if category == _REST else 100 * shares.get(category, 0)
                     axes.barh(row, width, left=left, color=color, linewidth=0)
                     left += width
-            axes.set_yticks(range(len(rows)), [_short(r, 40) * (index % 4 == 0) for r in rows])
+            is_leftmost = index % 4 == 0
+            axes.set_yticks(range(len(rows)), [_short(r, 40) if is_leftmost else "" for r in rows])
             axes.set(xlim=(0, 100), ylim=(len(rows) - 0.5, -0.5), xlabel="Profiled time (%)")
             axes.set_title(_short(titles[index] if titles else title, 60, wrap=28))
             axes.grid(False)
@@ -106,15 +108,13 @@ def operators(runs: Sequence[Run], titles: Sequence[str] | None = None) -> Figur
 
 
 def scaling(runs: Sequence[Run]) -> Figure:
-    """Targets a second against the batch size."""
+    """Target nodes trained on per second, against the batch size."""
     name = variant_names(runs)
     timed = [run for run in runs if run.batch_size and run.epoch_ms and run.status == "ok"]
     if not timed:
         raise ValueError("a scaling chart needs runs with a batch_size")
-    panels, colors = (
-        grouped(timed, lambda r: f"{r.model}, {r.dataset}"),
-        _colors(list(map(name, timed))),
-    )
+    panels = grouped(timed, lambda run: f"{run.model}, {run.dataset}")
+    colors = _colors(list(map(name, timed)))
     with _panels(len(panels), colors) as (figure, grid):
         for axes, (title, group) in zip(grid, panels.items(), strict=True):
             sizes = [run.batch_size or 0 for run in group]
@@ -140,11 +140,11 @@ def _panels(
     # Without parse_math, a label with dollar signs stays text.
     style = {**seaborn.axes_style("whitegrid"), "text.parse_math": False, "font.size": 9}
     columns = min(count, columns)
-    lines = -(-count // columns)
+    lines = math.ceil(count / columns)
     keys = [Patch(color=color, label=" " + _short(text, 70)) for text, color in legend.items()]
     across = max(1, min(5, 100 // (max(len(str(key.get_label())) for key in keys) + 6)))
     with matplotlib.rc_context(style):
-        extent = 8.5, height * lines + 0.25 * -(-len(keys) // across)
+        extent = 8.5, height * lines + 0.25 * math.ceil(len(keys) / across)
         figure = ShownFigure(figsize=extent, dpi=100, layout="constrained")
         grid = [figure.add_subplot(lines, columns, index + 1) for index in range(count)]
         yield figure, grid

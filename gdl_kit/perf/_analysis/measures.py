@@ -50,7 +50,7 @@ def place(run: Run) -> str:
 
 
 def variant_names(runs: Sequence[Run]) -> Callable[[Run], str]:
-    """The label, and the machine too if there are several."""
+    """A function that names a run by its label, and by its machine too if there are several."""
     if len(set(map(place, runs))) > 1:
         return lambda run: f"{run.label} on {place(run)}"
     return lambda run: run.label
@@ -64,7 +64,7 @@ def grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[Ru
 
 
 def comparable(measure: Measure, runs: Iterable[Run]) -> Measure:
-    """Totals over different numbers of epochs do not compare, so then it is the time per epoch."""
+    """`measure`, or the time per epoch where totals would cover different numbers of epochs."""
     if measure.field == "training_ms":
         for group in grouped(runs, workload).values():
             if len({len(repeat) for run in group for repeat in run.repeats_ms}) > 1:

@@ -5,24 +5,28 @@ from __future__ import annotations
 import re
 import statistics
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
+from gdl_kit._internal import files
+from gdl_kit.perf._analysis.analyze import analyze
 from gdl_kit.perf._analysis.measures import MEASURES, grouped, place, variant_names, workload
+from gdl_kit.perf._compiler.lowering.module import DISTRIBUTIONS
 from gdl_kit.perf._runs.results import Results, Run, disagreements
 from gdl_kit.perf._views.labels import milliseconds
 
 _DEVICES = {"hpu": "Gaudi", "cuda": "CUDA GPU", "cpu": "CPU"}
-_VERSIONS = ("torch", "torch_geometric", "dgl", "habana_torch_plugin", "gdl_kit", "threads")
+_VERSIONS = ("torch", *DISTRIBUTIONS, "habana_torch_plugin", "gdl_kit", "threads")
 
 
 def report(results: Results, prices: Mapping[str, float] | None = None) -> str:
     """Markdown tables of time, memory, cost, scaling with the batch size, and latency.
 
     Args:
-        results: from any number of machines.
+        results: the runs, from any number of machines.
         prices: the price of an hour, in any one currency, by machine or by kind of device.
     """
     prices = dict(prices or {})
-    check_prices(prices, {name for run in results for name in (run.machine, run.device)})
+    _check_prices(prices, {name for run in results for name in (run.machine, run.device)})
     whole = [run for run in results if run.batch_size is None]
     batches = [run for run in results if run.batch_size is not None]
     name = variant_names(results)
@@ -41,39 +45,60 @@ def report(results: Results, prices: Mapping[str, float] | None = None) -> str:
             return "no price"
         return f"{3.6e6 / run.epoch_ms / price:,.0f}"
 
+    if prices:
+        listed = ", ".join(f"{_text(key)} {price:g}" for key, price in prices.items())
+        cost_note = f"Epochs for one unit of money, at the hourly prices given: {listed}."
+    else:
+        cost_note = "It needs hourly prices, and none was given."
     sections = [
         "# Benchmark report",
         _machines(results),
         "## Training time",
-        "The median epoch, and in brackets that of the fastest and of the slowest repeat.",
+        "The median time of an epoch. In brackets are the medians of the fastest and the slowest "
+        "repeat.",
         table(whole, _epoch),
         "## Peak memory",
-        "On a CPU this is the rise in the process's memory, and on a device that of its tensors. "
-        "The two do not compare.",
+        "On a CPU this is the rise in the process's memory. On an accelerator it is the rise in "
+        "the memory that tensors hold. The two cannot be compared.",
         table(whole, MEASURES["peak_memory"].cell),
         "## Cost-performance",
-        "Epochs for one unit of money, at the hourly prices given: "
-        + ", ".join(f"{_text(key)} {price:g}" for key, price in prices.items())
-        + "."
-        if prices
-        else "It needs hourly prices, and none was given.",
+        cost_note,
         table(whole, cost) if prices else "",
         "## Scaling with the batch size",
-        "Targets trained on in a second. Sampling is left out; preparing the blocks is not.",
+        "Target nodes trained on per second. The time includes preparing the blocks, but not "
+        "sampling them.",
         table(batches, _throughput),
         "## Inference latency",
-        "p50 / p99 of a forward pass. A p99 needs 100 passes; – marks fewer.",
+        "The median and the 99th percentile (p50 / p99) of the time of a forward pass. A p99 needs "
+        "100 passes, and – shows that there were fewer.",
         table(results, _latency),
         _problems(results, name),
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
-def check_prices(prices: Mapping[str, float], known: set[str] | None) -> None:
+def save_report_with_figures(text: str, results: Results, folder: Path) -> None:
+    """Write the figures of `results` into `folder`, and `text` as `report.md`, which shows them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    whole = results.select(batch_size=[None])
+    bars = ("epoch_time", "peak_memory", "utilisation", "inference_p50")
+    charts = {bar: (whole, {"type": "histogram", "bar": bar}) for bar in bars}
+    charts["operators"] = whole, {"type": "operator"}
+    if any(run.batch_size and run.status == "ok" for run in results):
+        charts["scaling"] = results, {"type": "scaling"}
+    text += "\n## Figures\n"
+    for name, (runs, chart) in charts.items():
+        if runs:
+            analyze(runs, charts=[{**chart, "save_fig": folder / f"{name}.png"}])
+            text += f"\n![{name.replace('_', ' ')}]({name}.png)\n"
+    files.write_text(folder / "report.md", text)
+
+
+def _check_prices(prices: Mapping[str, float], known: set[str]) -> None:
     for key, price in prices.items():
         if not isinstance(price, int | float) or not 0 < price < float("inf"):
             raise ValueError(f"the price of {key!r} must be a positive number, got {price!r}")
-        if known is not None and key not in known:
+        if key not in known:
             raise ValueError(f"a price is given for {key!r}, but the results have {sorted(known)}")
 
 

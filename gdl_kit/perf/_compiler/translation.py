@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import hashlib
+import importlib.util
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gdl_kit.perf import _files
+from gdl_kit._internal import files
 from gdl_kit.perf._compiler.language.source import read_program
 from gdl_kit.perf._compiler.lowering.module import BACKENDS, generate
-from gdl_kit.perf._runs.frameworks import import_file
+from gdl_kit.perf._stored.names import slug
 
 if TYPE_CHECKING:
     from torch import nn
@@ -41,7 +44,7 @@ def copy_models(folder: PathLike, names: Sequence[str] = MODELS) -> dict[str, Pa
         if not target.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             source = Path(__file__).with_name("models") / f"{name}.py"
-            _files.write_text(target, source.read_text(encoding="utf-8"))
+            files.write_text(target, source.read_text(encoding="utf-8"))
     return {name: Path(folder, name) for name in names}
 
 
@@ -56,7 +59,7 @@ def translate(
 
     Args:
         modes: any of "pyg", "pyg-csr", "dgl" and "kit".
-        labels: a name for each; None takes the modes' own.
+        labels: a name for each mode; None uses the modes as the names.
         source_path: a Python file, or a folder with `model.py` or `gul.py`. The modules go into
             that folder, or for `NAME.py` into the folder `NAME` beside it.
         blocks: write code for sampled blocks instead of a whole graph.
@@ -74,15 +77,28 @@ def translate(
 
 def load_translation(path: PathLike) -> Any:
     """Import a file that `translate` wrote, as a module with `Model` and `prepare`."""
-    # A name for each version: PyG caches what it generates for a layer by the module's name.
+    # Each version of the file needs its own module name, by which PyG caches code for a layer.
     digest = hashlib.sha256(Path(path).read_bytes()).hexdigest()[:12]
     return import_file(Path(path), f"gdl_kit_translation_{digest}")
+
+
+def import_file(path: str | Path, name: str) -> ModuleType:
+    """Import a generated file, or a user's model or task, as the module `name`."""
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)  # PyG looks it up there
+    source = Path(path).read_bytes()
+    for backend in BACKENDS.values():
+        backend.before_import(source)
+    # exec_module would use cached bytecode, which hides an edit made within the same second.
+    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    return module
 
 
 def interpret(source_path: PathLike, in_features: int, out_features: int) -> nn.Module:
     """The model as written, in plain torch, called as `model(x, edge_index)`.
 
-    It is slow and obvious, and has the `state_dict` of every translation: use it to check them.
+    It is slow but simple, and has the same `state_dict` as the translations, so it can check them.
     """
     from gdl_kit.perf._compiler.language.interpreter import Interpreter
 
@@ -92,9 +108,11 @@ def interpret(source_path: PathLike, in_features: int, out_features: int) -> nn.
 def pair_up(
     modes: Sequence[str], labels: Sequence[str] | None, allowed: Sequence[str]
 ) -> dict[str, str]:
-    """Each label's mode."""
+    """Check the modes and labels, and return each label's mode."""
     modes = [modes] if isinstance(modes, str) else list(modes)
-    labels = modes if labels is None else [labels] if isinstance(labels, str) else list(labels)
+    if labels is None:
+        labels = modes
+    labels = [labels] if isinstance(labels, str) else list(labels)
     if not modes or any(mode not in allowed for mode in modes):
         raise ValueError(f"modes must be one or more of {', '.join(allowed)}; got {modes}")
     if len(labels) != len(modes):
@@ -115,7 +133,7 @@ def find_model(path: PathLike) -> ModelFiles:
                 return ModelFiles(path / name, path)
         raise FileNotFoundError(f"{path} holds neither model.py nor gul.py")
     if not path.is_file():
-        hint = f". copy_models('.') writes the kit's {path.name}" * (path.name in MODELS)
+        hint = f". copy_models('.') writes the kit's {path.name}" if path.name in MODELS else ""
         raise FileNotFoundError(f"There is no model at {path}{hint}")
     if path.suffix != ".py":
         raise ValueError(
@@ -130,8 +148,9 @@ def write_variants(
     program, texts = read_program(model.source), {}
     paths: dict[str, Path] = {}
     stem = re.sub(r"\W", "_", model.folder.name)  # never plain dgl.py, which would shadow DGL
+    suffix = "_blocks" if blocks else ""
     for label, mode in variants.items():
-        name = f"{stem}_{_files.slug(label).replace('-', '_')}{'_blocks' * blocks}.py"
+        name = f"{stem}_{slug(label).replace('-', '_')}{suffix}.py"
         if model.folder / name in paths.values():
             raise ValueError(f"two labels would both be written to {name}: make them differ more")
         path = paths[label] = model.folder / name
@@ -141,7 +160,7 @@ def write_variants(
             raise FileExistsError(f"{path} has been edited. Move it away, or choose another label.")
     model.folder.mkdir(exist_ok=True)
     for path, text in texts.items():
-        _files.write_text(path, _stamp(text) + text)
+        files.write_text(path, _stamp(text) + text)
     return paths
 
 

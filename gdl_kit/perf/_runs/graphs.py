@@ -28,7 +28,7 @@ def skewed_graph(nodes: int = 100_000, edges: int = 1_000_000, seed: int = 0) ->
 def load_graph(
     source: str | os.PathLike[str], for_training: bool = True
 ) -> tuple[str, dict[str, Tensor]]:
-    """Its name, and `x`, `edge_index`, `y` and `train_mask` as checked, plain tensors."""
+    """The graph's name, and its `x`, `edge_index`, `y` and `train_mask` as checked tensors."""
     from gdl_kit import datasets
 
     if not isinstance(source, str | os.PathLike):
@@ -94,17 +94,17 @@ def _checked(stored: Mapping[str, Any], where: str, for_training: bool = True) -
         if not holds:
             raise ValueError(f"{where}: expected {expected}, got {got}")
 
-    for key in _FIELDS[: 3 if for_training else 2]:
+    for key in ("x", "edge_index", "y") if for_training else ("x", "edge_index"):
         require(isinstance(stored.get(key), Tensor), f"a tensor {key!r}", list(stored))
-    x, edge_index = (stored[key].detach().to_dense() for key in _FIELDS[:2])
+    x, edge_index = (stored[key].detach().to_dense() for key in ("x", "edge_index"))
     require(x.dim() == 2 and x.numel(), "x of shape [nodes, features]", list(x.shape))
     require(x.isfinite().all(), "finite features in x", "NaN or infinity")
     shape = list(edge_index.shape)
     require(len(shape) == 2 and shape[0] == 2, "edge_index of shape [2, edges]", shape)
     require(not edge_index.is_floating_point(), "integers in edge_index", edge_index.dtype)
     edge_index = edge_index.long()
-    strays = edge_index[(edge_index < 0) | (edge_index >= len(x))]
-    require(not len(strays), f"ids from 0 to {len(x) - 1} in edge_index", strays[:3].tolist())
+    invalid = edge_index[(edge_index < 0) | (edge_index >= len(x))]
+    require(not len(invalid), f"ids from 0 to {len(x) - 1} in edge_index", invalid[:3].tolist())
     if not isinstance(y := stored.get("y"), Tensor):
         return {"x": x.float(), "edge_index": edge_index}
     require(y.shape[:1] == x.shape[:1] and y.dim() <= 2, "a row of y for each node", list(y.shape))

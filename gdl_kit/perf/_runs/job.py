@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 
-from gdl_kit.perf._step.profiler import check_count
+from gdl_kit.perf._step.profiler import as_int_count
 
 OUTCOME, LOG, TRACE = "outcome.json", "log.txt", "trace.json.gz"
 EMULATED = (
@@ -16,6 +16,8 @@ EMULATED = (
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """The arguments of `profile` that all the variants share."""
+
     device: str
     epoch: int
     test_times: int
@@ -27,9 +29,9 @@ class Plan:
     def __post_init__(self) -> None:
         for name in ("epoch", "test_times", "batch_size", "threads"):
             if getattr(self, name) is not None or name in ("epoch", "test_times"):
-                check_count(name, getattr(self, name), least=1)
-                object.__setattr__(self, name, int(getattr(self, name)))  # JSON has no NumPy types
-        check_count("fan_out", self.fan_out, least=-1)
+                count = as_int_count(name, getattr(self, name), least=1)
+                object.__setattr__(self, name, count)  # a plain int, as JSON has no NumPy types
+        as_int_count("fan_out", self.fan_out, least=-1)
         if not isinstance(self.timeout, int | float) or not 0 < self.timeout < 1e7:
             raise ValueError(f"timeout must be a positive number of seconds, got {self.timeout!r}")
 

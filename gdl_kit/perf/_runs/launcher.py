@@ -1,29 +1,27 @@
-"""Hands jobs to workers, and turns any way that one can end into an outcome."""
+"""Sends jobs to worker processes, and reports how each job ended."""
 
 from __future__ import annotations
 
 import json
 import os
-import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import gdl_kit
+from gdl_kit._internal.processes import Child, describe_end, shorten
 from gdl_kit.perf._runs.job import LOG, OUTCOME, Job
 
 
 class Launcher:
-    """Keeps a worker for each mode, so that none has another's framework loaded."""
+    """Keeps a worker for each mode, so that no worker has two frameworks loaded."""
 
     def __init__(self) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="gdl-perf-")
         self.folder = Path(self._scratch.name)
-        self._workers: dict[str, subprocess.Popen[str]] = {}
+        self._workers: dict[str, Child] = {}
 
     def __enter__(self) -> Launcher:
         return self
@@ -34,23 +32,24 @@ class Launcher:
         self._scratch.cleanup()
 
     def run(self, job: Job) -> dict[str, Any]:
-        """The fields of a `Run` that the job got to, with `status` and, if it failed, `error`."""
+        """Returns the fields of a `Run` that were measured, `status`, and any `error`."""
         worker = self._workers.get(job.mode) or self._start(job.mode)
-        replies = worker.stdout
+        replies = worker.process.stdout
         assert replies is not None
         reply: list[str] = []
         with suppress(BrokenPipeError):
-            print(job.to_line(), file=worker.stdin, flush=True)
+            print(job.to_line(), file=worker.process.stdin, flush=True)
         listener = threading.Thread(target=lambda: reply.append(replies.readline()), daemon=True)
         listener.start()
         listener.join(job.plan.timeout)
         timed_out = not reply
-        if timed_out or not reply[0]:
-            with suppress(subprocess.TimeoutExpired):
-                worker.wait(0 if timed_out else 30)  # a device is let go only as its process ends
-            code = self._stop(job.mode)
+        if timed_out:
+            exit_status = self._stop(job.mode)
+        elif reply[0]:  # the job ran in a fork, and the worker lives on
+            exit_status = int(reply[0])
         else:
-            code = int(reply[0])
+            worker.exits_within(30)  # a device is released only as its process ends
+            exit_status = self._stop(job.mode)
         stored = Path(job.folder, OUTCOME)
         outcome = json.loads(stored.read_text(encoding="utf-8")) if stored.exists() else {}
         if "status" in outcome:
@@ -61,41 +60,30 @@ class Launcher:
                 "status": "timed out",
                 "error": f"stopped after {job.plan.timeout:g} s",
             }
-        return {**outcome, **_sudden_end(code, [Path(job.folder, LOG), self.folder / job.mode])}
+        logs = [Path(job.folder, LOG), self.folder / job.mode]
+        return {**outcome, **_describe_crash(exit_status, logs)}
 
-    def _start(self, mode: str) -> subprocess.Popen[str]:
-        home = str(Path(gdl_kit.__file__).parent.parent)
-        program = (
-            f"import sys; sys.path.append({home!r}); from {__package__}.worker import main; main()"
+    def _start(self, mode: str) -> Child:
+        self._workers[mode] = Child(
+            "gdl_kit.perf._runs.worker:main",
+            # TMPDIR is ours to clean up, because PyG leaves a file for each layer it generates.
+            environment={"PT_HPU_LAZY_MODE": "0", **os.environ, "TMPDIR": str(self.folder)},
+            log=self.folder / mode,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
         )
-        with open(self.folder / mode, "wb") as log:
-            self._workers[mode] = subprocess.Popen(
-                [sys.executable, "-c", program],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                # PyG leaves a file for each layer that it generates.
-                env={"PT_HPU_LAZY_MODE": "0", **os.environ, "TMPDIR": str(self.folder)},
-                start_new_session=True,  # Ctrl-C is the parent's to handle
-            )
         return self._workers[mode]
 
     def _stop(self, mode: str) -> int:
-        worker = self._workers.pop(mode)
-        with suppress(ProcessLookupError):
-            os.killpg(worker.pid, signal.SIGKILL) if hasattr(os, "killpg") else worker.kill()
-        code = worker.wait()
-        with suppress(BrokenPipeError), worker:  # closes the pipes
-            pass
-        return code
+        return self._workers.pop(mode).end()
 
 
-def _sudden_end(code: int, logs: list[Path]) -> dict[str, str]:
-    if code == -9:
-        error = "the process was killed (SIGKILL), as the system does when memory runs out"
+def _describe_crash(exit_status: int, logs: list[Path]) -> dict[str, str]:
+    """The status and error of a job whose process ended without reporting either."""
+    error = f"the process {describe_end(exit_status)}"
+    if exit_status == -9:  # SIGKILL
         return {"status": "out of memory", "error": error}
-    how = f"signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"status {code}"
     log = next(path for path in logs if path.exists())
-    last_words = log.read_bytes()[-500:].decode(errors="replace").strip()
-    return {"status": "crashed", "error": f"the process ended with {how}. {last_words}".strip()}
+    output = shorten(log.read_bytes().decode(errors="replace").strip())
+    return {"status": "crashed", "error": f"{error}. {output}".strip()}

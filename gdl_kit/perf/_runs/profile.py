@@ -19,12 +19,12 @@ from gdl_kit.perf._compiler.lowering.module import BACKENDS
 from gdl_kit.perf._compiler.translation import PathLike
 from gdl_kit.perf._runs import storage
 from gdl_kit.perf._runs.job import EMULATED, TRACE, Job, Plan
-from gdl_kit.perf._runs.launcher import Launcher
 from gdl_kit.perf._runs.results import Results, Run, disagreements
 from gdl_kit.perf._step.result import OperatorTime
 
 if TYPE_CHECKING:
     from gdl_kit.device import DeviceLike
+    from gdl_kit.perf._runs.launcher import Launcher
 
 _CARD_HELD = (
     "This process has already used the Gaudi card, and holds it until it ends. A card serves one "
@@ -54,33 +54,39 @@ def profile(
 ) -> Results:
     """Train a model in each back end, and measure time, memory, utilisation and operators.
 
-    Every repeat has a fresh process, and the variants take turns. Each is added to `results.json`
-    in the model's folder as it ends. A variant that fails is a `Run` whose `status` says how.
+    Each repeat runs in a fresh process, and the variants take turns. When a repeat ends, it is
+    added to `results.json` in the model's folder. A variant that fails still gives a `Run`, whose
+    `status` says how it failed.
 
     Args:
         modes: any of "pyg", "pyg-csr", "dgl" and "kit", which are translated as needed; or "own"
             for a file that defines a torch `Model(in_features, out_features)`, called as
             `model(x, edge_index)`.
-        labels: a name for each; None takes the modes' own.
-        model_path: as `translate`'s `source_path`.
+        labels: a name for each mode; None uses the modes as the names.
+        model_path: the model's file or folder, as for `translate`.
         task_path: a Python file with `loss(output, y)`, `optimizer(parameters)` or both. The
             defaults are cross-entropy (squared error for a float `y`) and Adam at 0.01.
         dataset_path: "cora", "citeseer", "pubmed", "karate", "synthetic", or a .pt or .npz file
-            with `x`, `edge_index`, `y` and perhaps `train_mask`.
+            with `x`, `edge_index`, `y` and optionally `train_mask`.
         epoch: timed epochs in each repeat. With `batch_size`, an epoch is one batch.
         device: "cpu", "cuda", "hpu" or a GPU's number; by default what `setup()` chooses.
-        test_times: repeats.
-        batch_size, fan_out: train on sampled blocks, with so many targets, and neighbours a hop.
-        threads: torch's CPU threads.
-        timeout: seconds for one repeat of one variant.
-        machine: its name in the results; by default the hardware's.
+        test_times: the number of repeats.
+        batch_size: train on sampled blocks with this many target nodes, not on the whole graph.
+        fan_out: the number of neighbours that are sampled for each node at each hop.
+        threads: the number of CPU threads that torch uses.
+        timeout: the seconds that one repeat of one variant may take.
+        machine: the machine's name in the results; by default the name of its hardware.
         progress: show a progress bar.
 
     Raises:
         DeviceError: the device is missing or emulated, or this process holds the Gaudi card that
             the workers need.
     """
-    plan = Plan(resolve_device(device), epoch, test_times, batch_size, fan_out, threads, timeout)
+    from gdl_kit.perf._runs.launcher import Launcher
+
+    plan = Plan(
+        resolve_worker_device(device), epoch, test_times, batch_size, fan_out, threads, timeout
+    )
     variants = translation.pair_up(modes, labels, (*BACKENDS, "own"))
     model = translation.find_model(model_path)
     task = None if task_path is None else _check_task(Path(task_path).expanduser().resolve())
@@ -131,7 +137,8 @@ class Session:
         }  # fmt: skip
         for repeat in range(plan.test_times):
             turn = repeat % len(runs)
-            for label in [*runs][turn:] + [*runs][:turn]:
+            labels = list(runs)
+            for label in labels[turn:] + labels[:turn]:
                 run = runs[label]
                 if run.status == "ok":
                     job = Job(
@@ -143,7 +150,8 @@ class Session:
                         plan=plan,
                         thorough=repeat == 0,
                     )
-                    runs[label] = storage.add(self._extended(run, job), self._results, repeat == 0)
+                    run = self._add_repeat(run, job)
+                    runs[label] = storage.add(run, self._results, is_new=repeat == 0)
                 advance(f"{run.model}, {run.dataset}, {label}")
         results = Results(runs.values())
         for text in disagreements(results):
@@ -151,7 +159,10 @@ class Session:
         return results
 
     def graph(self, dataset: PathLike) -> tuple[Path, dict[str, Any], int]:
-        """A file that needs only torch, the facts that a `Run` records, and the labelled nodes."""
+        """Load a data set, and save it for the workers as plain tensors.
+
+        Returns that file, the fields that a `Run` records, and the number of labelled nodes.
+        """
         import torch
 
         from gdl_kit.perf._runs.graphs import load_graph
@@ -164,9 +175,10 @@ class Session:
             self._graphs[dataset] = path, facts, int(data["labelled"].sum())
         return self._graphs[dataset]
 
-    def _extended(self, run: Run, job: Job) -> Run:
+    def _add_repeat(self, run: Run, job: Job) -> Run:
+        """Run the job, and return `run` with its measurements added."""
         fields = self._launcher.run(job)
-        if fields["status"] != "ok" and "repeats_ms" in fields:  # the timings are whole
+        if fields["status"] != "ok" and "repeats_ms" in fields:  # it failed after the timings
             fault = f"{fields['status']}: {fields['error']}"
             later = {"operators": "operators", "utilisation": "utilisation", "peak_bytes": "memory"}
             lost = ", ".join(word for field, word in later.items() if field not in fields)
@@ -183,7 +195,8 @@ class Session:
         return dataclasses.replace(run, machine=machine, **fields)
 
 
-def resolve_device(device: DeviceLike | int) -> str:
+def resolve_worker_device(device: DeviceLike | int) -> str:
+    """The name of the device for the workers. Raises DeviceError if they could not use it."""
     chosen = devices.require(f"cuda:{device}" if isinstance(device, int) else device or "auto")
     if devices.is_emulated(chosen):
         raise devices.DeviceError(EMULATED)
@@ -193,7 +206,10 @@ def resolve_device(device: DeviceLike | int) -> str:
 
 
 def _holds_the_workers_card() -> bool:
-    """Asks only what does not take the card. Whether other processes hold cards is not known."""
+    """Whether this process holds the card that the workers need. Asking does not take a card.
+
+    It cannot tell whether other processes hold cards.
+    """
     import torch
 
     hpu = vars(torch)["hpu"]

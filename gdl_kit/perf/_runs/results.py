@@ -17,7 +17,6 @@ from gdl_kit.perf._step.timing import percentile, quartiles
 if TYPE_CHECKING:
     import pandas
 
-STATUSES = ("ok", "crashed", "timed out", "out of memory", "unavailable")
 IDENTITY = ("machine", "device", "model", "dataset", "batch_size", "label")
 MEASURES = (
     "training_ms", "training_low_ms", "training_high_ms", "epoch_ms", "p50_ms", "p99_ms",
@@ -32,13 +31,15 @@ class Run:
     Attributes:
         status: "ok", "crashed", "timed out", "out of memory" or "unavailable"; `error` says more.
         batch_size: targets in each sampled batch; None for the whole graph.
-        setup_ms: for each repeat, moving the data, preparing the graph and building the model.
-        first_epoch_ms: for each repeat, the first epoch, which compiles and fills caches.
+        setup_ms: for each repeat, the time to move the data, prepare the graph and build the model.
+        first_epoch_ms: for each repeat, the time of the first epoch, which compiles and
+            fills caches.
         repeats_ms: for each repeat, the time of each epoch after the warm-up.
-        inference_ms: each forward pass without gradients, from all the repeats.
+        inference_ms: the time of each forward pass without gradients, from all the repeats.
         peak_bytes: the rise in memory from before the data is loaded to the peak of training.
-        utilisation: from 0 to 1: the device's kernels, or the CPU's threads, over wall time.
-        fingerprint: the loss and the gradient's length at the first weights, without dropout.
+        utilisation: the fraction of the time in which the device's kernels or the CPU's threads
+            are busy.
+        fingerprint: the loss and the gradient's norm at the initial weights, without dropout.
         trace: a Chrome trace of a few epochs.
     """
 
@@ -67,17 +68,17 @@ class Run:
 
     @property
     def training_ms(self) -> float | None:
-        """All the timed epochs of one repeat: the median over the repeats."""
+        """The total time of a repeat's timed epochs, as the median over the repeats."""
         return self._training(1)
 
     @property
     def training_low_ms(self) -> float | None:
-        """The lower quartile over the repeats."""
+        """The lower quartile of the repeats' total times."""
         return self._training(0)
 
     @property
     def training_high_ms(self) -> float | None:
-        """The upper quartile over the repeats."""
+        """The upper quartile of the repeats' total times."""
         return self._training(2)
 
     @property
@@ -93,7 +94,7 @@ class Run:
 
     @property
     def p99_ms(self) -> float | None:
-        """It takes 100 passes to have one."""
+        """The 99th percentile of the inference latency; None with fewer than 100 passes."""
         return percentile(self.inference_ms, 99)
 
     @property
@@ -119,7 +120,11 @@ def identity(run: Run) -> tuple[Any, ...]:
 
 
 class Results(Sequence[Run]):
-    """Runs, from any number of machines. `a + b` merges; a later run replaces its like."""
+    """A sequence of runs, from any number of machines.
+
+    `a + b` merges two. A later run replaces an earlier one that has the same machine, device,
+    model, data set, batch size and label.
+    """
 
     def __init__(self, runs: Iterable[Run] = ()) -> None:
         self._runs = tuple({identity(run): run for run in runs}.values())
@@ -147,7 +152,7 @@ class Results(Sequence[Run]):
 
     @staticmethod
     def load(*paths: str | os.PathLike[str]) -> Results:
-        """Read and merge files. A damaged one is a ValueError that says what is wrong."""
+        """Read and merge files. A damaged one raises a ValueError that says what is wrong."""
         from gdl_kit.perf._runs import storage
 
         return Results(run for path in paths for run in storage.load(Path(path)))
@@ -174,7 +179,7 @@ class Results(Sequence[Run]):
 
 
 def disagreements(runs: Sequence[Run]) -> Iterator[str]:
-    """Translations of one model start from the same weights, so they must compute the same."""
+    """A warning for each translation whose loss or gradient differs from the first one's."""
     firsts: dict[str, Run] = {}  # by machine: other versions of torch may draw other weights
     for run in runs:
         if not run.fingerprint or run.mode == "own":

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,67 +11,34 @@ from typing import Any
 
 from filelock import FileLock
 
-from gdl_kit.perf import _files, _json
-from gdl_kit.perf._runs.results import STATUSES, Results, Run, identity
+from gdl_kit._internal import files
+from gdl_kit.perf._runs.results import Results, Run, identity
+from gdl_kit.perf._stored.names import slug
 
 FORMAT = "gdl_kit.perf_results"
 VERSION = 1
 RESULTS = "results.json"  # in a model's folder
 
-_TRACE = re.compile(r"[a-z0-9_-]+\.json\.gz")
-_POSITIVE = ("a list of positive times", lambda v: _json.TIMES[1](v) and all(v))
-_RUN: dict[str, _json.Rule] = {
-    **dict.fromkeys(("machine", "device", "model", "dataset", "label", "mode"), _json.TEXT),
-    "batch_size": _json.optional(("a whole number from 1", lambda v: type(v) is int and v > 0)),
-    "status": (f"one of {STATUSES}", lambda v: v in STATUSES),
-    "error": _json.TEXT,
-    "nodes": _json.AMOUNT,
-    "edges": _json.AMOUNT,
-    "setup_ms": _json.TIMES,
-    "first_epoch_ms": _json.TIMES,
-    "repeats_ms": (
-        "lists of one or more positive times",
-        lambda v: _json.is_list(v, _POSITIVE[1]) and all(v),
-    ),
-    "inference_ms": _POSITIVE,
-    "peak_bytes": _json.optional(_json.AMOUNT),
-    "utilisation": _json.optional(_json.AMOUNT),
-    "fingerprint": ("a list of numbers", lambda v: _json.is_list(v, _json.is_number)),
-    "clock": _json.CLOCK,
-    "operators": _json.OBJECTS,
-    "environment": _json.TEXTS,
-    # A bare name, so that a file from someone else cannot point the explorer at other files.
-    "trace": _json.optional(
-        ("a trace's name", lambda v: isinstance(v, str) and bool(_TRACE.fullmatch(v)))
-    ),
-}
-
 
 def save(results: Iterable[Run], path: Path) -> None:
-    _files.check_destination(path)
+    files.check_destination(path)
     lines = [json.dumps(_as_object(run, path), allow_nan=False) for run in results]
     opening = f'{{"format": "{FORMAT}", "version": {VERSION}, "runs": [\n'
-    _files.write_text(path, opening + ",\n".join(lines) + "\n]}\n")
+    files.write_text(path, opening + ",\n".join(lines) + "\n]}\n")
 
 
 def load(path: Path) -> list[Run]:
-    document = _json.read_document(path, "a file of results", FORMAT, VERSION)
-    runs = []
-    for index, row in enumerate(
-        _json.checked(document, {"runs": _json.OBJECTS}, str(path))["runs"]
-    ):
-        fields = _json.checked(row, _RUN, f"{path}, runs[{index}]")
-        fields["repeats_ms"] = tuple(map(tuple, fields["repeats_ms"]))
-        trace = _traces(path) / (fields["trace"] or "")
-        fields["trace"] = trace.absolute() if trace.is_file() and not trace.is_symlink() else None
-        runs.append(Run(**fields))
-    return runs
+    from gdl_kit.perf._stored.schemas import StoredResults, read
+
+    stored = read(path, StoredResults, "a file of results", FORMAT, VERSION)
+    return [Run(**dict(run) | {"trace": _find_trace(path, run.trace)}) for run in stored.runs]
 
 
 def add(run: Run, path: Path, is_new: bool) -> Run:
-    """Merge one run into a file, beside those of any other process. Returns it as stored.
+    """Merge one run into a file that other processes may write too, and return it as stored.
 
-    A finished run that a new one replaces moves to `NAME.earlier.json`.
+    `is_new` is true for a run's first repeat. A successful earlier run that it replaces is then
+    moved to `NAME.earlier.json`.
     """
     with FileLock(path.with_name(f".{path.name}.lock")):
         stored = load(path) if path.exists() else []
@@ -81,23 +47,31 @@ def add(run: Run, path: Path, is_new: bool) -> Run:
             earlier = path.with_name(f"{path.stem}.earlier.json")
             save(Results([*(load(earlier) if earlier.exists() else []), *replaced]), earlier)
         save(Results([*stored, run]), path)
-    trace = run.trace and (_traces(path) / _trace_name(run)).absolute()
+    trace = run.trace and (_trace_folder(path) / _trace_name(run)).absolute()
     return dataclasses.replace(run, trace=trace)
 
 
-def _traces(path: Path) -> Path:
+def _trace_folder(path: Path) -> Path:
     return path.with_name(f"{path.stem}.traces")
 
 
+def _find_trace(path: Path, name: str | None) -> Path | None:
+    if name is None:
+        return None
+    trace = _trace_folder(path) / name
+    return trace.absolute() if trace.is_file() and not trace.is_symlink() else None
+
+
 def _trace_name(run: Run) -> str:
-    return f"{_files.slug(' '.join(map(str, identity(run)[2:] + identity(run)[:2])))}.json.gz"
+    parts = run.model, run.dataset, run.batch_size, run.label, run.machine, run.device
+    return slug(" ".join(map(str, parts))) + ".json.gz"
 
 
 def _as_object(run: Run, path: Path) -> dict[str, Any]:
     name = None
     if run.trace is not None and run.trace.is_file():
         name = _trace_name(run)
-        target = _traces(path) / name
+        target = _trace_folder(path) / name
         if not (target.exists() and target.samefile(run.trace)):
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(run.trace, target)

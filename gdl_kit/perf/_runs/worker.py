@@ -1,9 +1,10 @@
 """Runs jobs from standard input, each in a fresh process, and prints each one's exit status.
 
-On Linux a CPU job is a fork of this process, which saves importing torch again. Anything else runs
-in this process, which then ends.
+On Linux, a CPU job runs in a fork of this process, which saves importing torch again. Any other
+job runs in this process itself, which then ends.
 """
 
+import importlib
 import json
 import math
 import os
@@ -15,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gdl_kit.perf import _files
-from gdl_kit.perf._runs.frameworks import preload
+from gdl_kit._internal import files
+from gdl_kit.perf._compiler.lowering.module import BACKENDS
 from gdl_kit.perf._runs.job import LOG, OUTCOME, Job
 
 _OUT_OF_MEMORY = re.compile(
@@ -32,14 +33,14 @@ def main() -> None:
         if job.plan.device != "cpu" or sys.platform != "linux":
             return _run(job)
         with suppress(Exception):  # the job will meet the same fault, and report it
-            preload(job.mode)
+            _preload(job.mode)
         child = os.fork()
         if child == 0:
             try:
                 replies.close()
-                from gdl_kit.ops._host.threads import forked_before_any_work
+                from gdl_kit.ops._for_kit import allow_openmp_after_fork
 
-                forked_before_any_work()
+                allow_openmp_after_fork()
                 _run(job)
             except BaseException:
                 traceback.print_exc()
@@ -49,6 +50,17 @@ def main() -> None:
                 os._exit(0)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), file=replies, flush=True)
     return None
+
+
+def _preload(mode: str) -> None:
+    """Import what a job needs. Nothing may be computed: a process with threads cannot be forked."""
+    from gdl_kit._internal.torch_private import import_dynamo
+    from gdl_kit.ops._for_kit import load_row_kernels
+
+    importlib.import_module("gdl_kit.perf._runs.measure")
+    import_dynamo()
+    load_row_kernels()
+    BACKENDS.get(mode, BACKENDS["pyg"]).load()  # a model in the mode "own" most likely uses PyG
 
 
 def _run(job: Job) -> None:
@@ -63,7 +75,7 @@ def _run(job: Job) -> None:
 
     def report(**fields: Any) -> None:
         outcome.update(fields)
-        _files.write_text(Path(job.folder, OUTCOME), json.dumps(outcome))
+        files.write_text(Path(job.folder, OUTCOME), json.dumps(outcome))
 
     try:
         for fields in measure(job):
@@ -78,7 +90,3 @@ def _run(job: Job) -> None:
         where = f"{Path(own[-1].filename).name}, line {own[-1].lineno}: " if own else ""
         status = "out of memory" if _OUT_OF_MEMORY.search(text) else "crashed"
         report(status=status, error=where + text[:2000])
-
-
-if __name__ == "__main__":
-    main()

@@ -39,9 +39,9 @@ class Workload:
         self._loss = getattr(task, "loss", default_loss)
         self._inputs: Iterator[tuple[Tensor, Any, Tensor, Tensor | None]]
         if job.plan.batch_size is None:
-            self.period, self._inputs = 1, _whole_graph(data, code, device)
+            self.batch_count, self._inputs = 1, _whole_graph(data, code, device)
         else:
-            self.period, self._inputs = BATCHES, _batches(data, code, device, job)
+            self.batch_count, self._inputs = BATCHES, _batches(data, code, device, job)
 
     def train(self) -> None:
         self.model.train()
@@ -54,6 +54,7 @@ class Workload:
         return torch.no_grad()(lambda: self.model(*next(self._inputs)[:2]))
 
     def fingerprint(self) -> tuple[float, float]:
+        """The loss and the norm of the gradient, by which translations are checked to agree."""
         self.model.eval()
         loss = self._next_loss()
         loss.backward()
@@ -74,7 +75,7 @@ def _whole_graph(data: dict[str, Tensor], code: Any, device: torch.device) -> It
 
 
 def _batches(data: dict[str, Tensor], code: Any, device: torch.device, job: Job) -> Iterator[Any]:
-    """Sampled beforehand. Each step still moves its batch and prepares its blocks."""
+    """The batches are sampled beforehand. Each step moves its batch and prepares its blocks."""
     from gdl_kit.scale import CSRTopo, GraphSageSampler
 
     if not hasattr(code, "HOPS") or not hasattr(code, "prepare"):

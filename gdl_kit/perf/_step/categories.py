@@ -20,7 +20,7 @@ COMPILED = "compiled"
 OVERHEAD = "Python and autograd"
 OTHER = "other"
 
-# Matched against the whole name, less "aten::" and outer underscores. The first match wins.
+# Matched against the whole name, without "aten::" and outer underscores. The first match wins.
 _ATEN = {
     # The backward of a gather adds rows up, so it is an aggregation.
     AGGREGATE: r"scatter.*|index_(add|reduce|put.*)|segment_reduce.*|embedding_bag.*|hspmm"
@@ -66,8 +66,8 @@ def categorize(name: str) -> str:
 def categorize_within(name: str, caller: str | None) -> str:
     """The category of an event that an operator of the category `caller` called.
 
-    Helpers work for their caller: the `mul` inside `dropout` is dropout, and the `addmm` inside a
-    sparse product is aggregation. Work on structure stays visible wherever it hides.
+    An operator takes its caller's category: the `mul` inside `dropout` is dropout, and the `addmm`
+    inside a sparse product is aggregation. Graph preparation always keeps its own category.
     """
     own = categorize(name)
     if own == GRAPH or caller in (None, OTHER, COMPILED, OVERHEAD):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import math
 import sys
 from collections.abc import Callable, Sequence
 from itertools import accumulate
@@ -47,7 +48,10 @@ def measure_memory(step: Callable[[], object], device: torch.device) -> Memory:
 
 
 def _from_allocations(step: Callable[[], object], device: torch.device) -> Memory:
-    """The process's resident size would say little: the C allocator keeps what tensors free."""
+    """Add up torch's allocations and releases.
+
+    The process's resident size would say little, since the C allocator keeps what tensors free.
+    """
     profiler = record(step, 1, device, memory=True)
     call = next(event for event in torch_events(profiler) if event.name == STEP)
     # events() keeps only each operator's net bytes, which hides the peaks inside operators.
@@ -83,6 +87,6 @@ def peak_rise(work: Callable[[], object], device: DeviceLike) -> int:
 
 
 def thin(levels: Sequence[int], points: int = _CURVE_POINTS) -> tuple[int, ...]:
-    """At most `points` values, each the highest of its stretch, so that the peak survives."""
-    stride = -(-len(levels) // points)
+    """At most `points` values, each the highest of those it replaces, to keep the peak."""
+    stride = math.ceil(len(levels) / points)
     return tuple(max(levels[start : start + stride]) for start in range(0, len(levels), stride))

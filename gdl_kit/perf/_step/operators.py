@@ -42,7 +42,8 @@ def operator_times(events: Sequence[Any]) -> tuple[str, tuple[OperatorTime, ...]
         waited = sum(child.time_range.elapsed_us() for child in adopted.get(id(event), ()))
         host_us = max(event.self_cpu_time_total - waited, 0)
         micros[key] += _device_us(event) if clock == "device" else host_us
-        calls[key] += not _BUILT_IN_NODE.fullmatch(event.name)  # its engine event was counted
+        if not _BUILT_IN_NODE.fullmatch(event.name):  # a node is counted by its engine event
+            calls[key] += 1
     rows = (
         OperatorTime(*key, calls=calls[key] / len(steps), time_ms=micros[key] / 1e3 / len(steps))
         for key in micros
@@ -53,8 +54,8 @@ def operator_times(events: Sequence[Any]) -> tuple[str, tuple[OperatorTime, ...]
 def _adopt_backward_threads(events: Sequence[Any], steps: Sequence[Any]) -> dict[int, list[Any]]:
     """Backward events by the id of the event that waited for them.
 
-    On an accelerator autograd has its own thread, whose events have no parent. Left so, their
-    time would count again as the waiting caller's self time.
+    On an accelerator autograd has its own thread, whose events have no parent. Unless they are
+    given one, their time counts again as the waiting caller's self time.
     """
     adopted = defaultdict(list)
     for event in events:
@@ -77,7 +78,7 @@ def enclosing(roots: Sequence[Any], start: float, end: float) -> list[Any]:
 def _forward_categories(events: Sequence[Any]) -> dict[int, str | None]:
     """By autograd's sequence number, the category of the primitive that made each node."""
     found: dict[int, str | None] = {}
-    # Operators that make no node show the next number too, so the last to show one made it.
+    # An operator that makes no node also reports the next number, so the last to report it made it.
     for event in sorted(events, key=lambda event: event.time_range.start):
         if event.sequence_nr >= 0:
             names, outer = [], event
@@ -126,6 +127,6 @@ def _classify(event: Any, caller: _Key) -> _Key:
 
 
 def _device_us(event: Any) -> float:
-    # A range is mirrored on the device under its own name, across kernels that have other owners.
+    # The profiler repeats a range on the device, where it spans other operators' kernels. Skip it.
     mirror = event.name if event.scope == _USER_SCOPE else None
     return sum(kernel.duration for kernel in event.kernels if kernel.name != mirror)

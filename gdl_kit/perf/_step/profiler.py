@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import gdl_kit
 from gdl_kit import device as devices
+from gdl_kit._internal.checks import as_count
 from gdl_kit.perf._step.memory import measure_memory
 from gdl_kit.perf._step.operators import operator_times
 from gdl_kit.perf._step.recording import record, torch_events
@@ -43,9 +44,9 @@ def profile_step(
         traced: calls under the profiler, for the time by operator.
     """
     _check_step(step)
-    check_count("warmup", warmup, least=0)
-    check_count("repeats", repeats, least=1)
-    check_count("traced", traced, least=1)
+    warmup = as_int_count("warmup", warmup, least=0)
+    repeats = as_int_count("repeats", repeats, least=1)
+    traced = as_int_count("traced", traced, least=1)
     if label is None:
         label = getattr(step, "__name__", "step").strip("<>")
     elif not isinstance(label, str):
@@ -55,7 +56,9 @@ def profile_step(
 
     import torch
 
-    if torch.autograd._profiler_enabled():
+    from gdl_kit._internal import torch_private
+
+    if torch_private.is_profiler_running():
         raise RuntimeError("profile_step() cannot run inside another torch profiler")
     device = torch.device(device)
     warmup_ms = time_calls(step, warmup, device)
@@ -109,8 +112,8 @@ def _check_step(step: Callable[[], object]) -> None:
         ) from None
 
 
-def check_count(name: str, value: object, least: int) -> None:
+def as_int_count(name: str, value: object, least: int) -> int:
+    """`as_count`, except that a value of the wrong type raises a TypeError."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an int, got {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return as_count(name, value, least)

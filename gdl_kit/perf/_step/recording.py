@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import torch
 
 STEP = "gdl_kit.perf.step"
-_CHATTER = re.compile(rb"(USDT|STAGE):\d{4}-|.*Memory block of unknown size")
+_STATUS_LINE = re.compile(rb"(USDT|STAGE):\d{4}-|.*Memory block of unknown size")
 
 
 def record(
@@ -25,12 +25,13 @@ def record(
 ) -> Any:
     """The finished profiler, with `calls` calls of `step` as ranges named `STEP`.
 
-    One more call goes first, outside any range. It pays for the profiler's start, and it makes
-    what the next call frees: the profiler reports a release only if it saw the allocation.
+    One more call goes first, outside any range. It absorbs the cost of starting the profiler. It
+    also allocates what the next call frees, for the profiler reports a release only if it saw the
+    allocation.
     """
     import torch
 
-    with _outside_audits(), _without_chatter(), warnings.catch_warnings():
+    with _outside_audits(), _without_status_lines(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Profiler clears events")
         with _new_profiler(device, memory) as profiler:
             step()
@@ -51,18 +52,20 @@ def _new_profiler(device: torch.device, memory: bool) -> Any:
     except TypeError:
         if device.type != "hpu":
             raise
-    # Off its Kineto route, Gaudi's bridge hands torch None for HPU, which torch 2.13 refuses.
+    # Without Kineto, Gaudi's bridge passes None as the HPU activity, which torch 2.13 refuses.
     host = devices.profiler_activities("cpu")
     return torch.profiler.profile(activities=host, profile_memory=memory)
 
 
 def torch_events(profiler: Any) -> Any:
-    """The profiler's event tree, less the events that belong to no operator.
+    """The profiler's event tree, without the events that belong to no operator.
 
-    On its Kineto route, Gaudi's bridge reports the work of its own threads, with no id. torch files
-    that under the caller's thread, where it would cut operators off from the step that ran them.
+    When Gaudi's bridge reports through Kineto, the work of its own threads has no id. torch assigns
+    those events to the caller's thread, where they would separate operators from their step.
     """
     from torch.autograd.profiler_util import EventList
+
+    from gdl_kit._internal.torch_private import build_event_tree
 
     events = profiler.events()
     kept = EventList([event for event in events if event.id != 0])
@@ -70,14 +73,14 @@ def torch_events(profiler: Any) -> Any:
         return events
     for event in kept:
         event.cpu_parent, event.cpu_children = None, []
-    kept._build_tree()
+    build_event_tree(kept)
     return kept
 
 
 def export_trace(profiler: Any, path: Path) -> None:
     """Write a Chrome trace, with the card's events.
 
-    `profiler.export_chrome_trace` hands on to the call below. From torch 2.13 it adds an argument
+    `profiler.export_chrome_trace` forwards to the call below. From torch 2.13 it adds an argument
     that the override in Gaudi's bridge lacks, and so raises TypeError on release 1.24.2.
     """
     profiler.profiler.export_chrome_trace(str(path))
@@ -85,17 +88,17 @@ def export_trace(profiler: Any, path: Path) -> None:
 
 @contextmanager
 def _outside_audits() -> Iterator[None]:
-    """Under an audit, the profiler would see each operator twice, and some under another name."""
-    from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode, _push_mode
+    """Pause any audit, under which the profiler would see operators twice and some renamed."""
+    from gdl_kit._internal.torch_private import current_mode, pop_mode, push_mode
 
     with ExitStack() as paused:
-        while type(_get_current_dispatch_mode()).__module__.startswith("gdl_kit.gaudi."):
-            paused.callback(_push_mode, _pop_mode())
+        while type(current_mode()).__module__.startswith("gdl_kit.gaudi."):
+            paused.callback(push_mode, pop_mode())
         yield
 
 
 @contextmanager
-def _without_chatter() -> Iterator[None]:
+def _without_status_lines() -> Iterator[None]:
     """Drop the profiler's native status lines, which Jupyter shows in red; pass on all others."""
     with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
         os.dup2(held.fileno(), 2)
@@ -104,4 +107,4 @@ def _without_chatter() -> Iterator[None]:
         finally:
             os.dup2(stderr.fileno(), 2)
             held.seek(0)
-            stderr.writelines(line for line in held if not _CHATTER.match(line))
+            stderr.writelines(line for line in held if not _STATUS_LINE.match(line))

@@ -58,7 +58,7 @@ class StepProfile:
 
     @property
     def median_ms(self) -> float:
-        """The step time."""
+        """The median time of the timed steps."""
         return quartiles(self.times_ms)[1]
 
     @property
@@ -96,7 +96,7 @@ class StepProfile:
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> StepProfile:
-        """Read what `save` wrote. Any other file is a ValueError that says what is wrong."""
+        """Read what `save` wrote. Any other file raises a ValueError that says what is wrong."""
         from gdl_kit.perf._step import storage
 
         return storage.load(path)
@@ -107,7 +107,9 @@ class StepProfile:
 
     def __str__(self) -> str:
         low, high = self.quartiles_ms
-        caveat = f" [{EMULATED}: the host's times, not a Gaudi's]" * (self.device == EMULATED)
+        caveat = (
+            f" [{EMULATED}: the host's times, not a Gaudi's]" if self.device == EMULATED else ""
+        )
         return (
             f"{self.label}: {self.median_ms:.2f} ms a step (middle half {low:.2f} ms to "
             f"{high:.2f} ms), peak memory {self.peak_bytes / 1e6:.2f} MB{caveat}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections.abc import Callable, Sequence
 from time import perf_counter
@@ -36,10 +37,10 @@ def time_for(
 
 
 def percentile(times: Sequence[float], percent: int) -> float | None:
-    """By nearest rank. None unless there are enough times for one of them to lie beyond it."""
+    """The nearest-rank percentile, or None if there are too few times for one to lie above it."""
     if not times or (percent > 50 and len(times) * (100 - percent) < 100):
         return None
-    return sorted(times)[-(-len(times) * percent // 100) - 1]
+    return sorted(times)[math.ceil(len(times) * percent / 100) - 1]
 
 
 def quartiles(times: Sequence[float]) -> tuple[float, float, float]:

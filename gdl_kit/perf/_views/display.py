@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 def explore(*profiles: StepProfile | Results) -> Widget:
-    """A Jupyter widget over `Results`, or over step profiles, the first being the base of ratios.
+    """A Jupyter widget that shows `Results`, or one or more step profiles.
+
+    Step profiles are compared with the first of them.
 
     GitHub shows no widgets, so pair it with `plot` in a notebook that others will read.
     """

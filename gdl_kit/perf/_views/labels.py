@@ -11,8 +11,10 @@ PHASE_COLORS = {"forward": "#0072B2", "backward": "#E69F00", "optimizer": "#009E
 
 
 def milliseconds(value: float) -> str:
-    decimals = 0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.1 else 3
-    return f"{value:,.{decimals}f} ms"
+    for least, decimals in ((100, 0), (10, 1), (0.1, 2)):
+        if value >= least:
+            return f"{value:,.{decimals}f} ms"
+    return f"{value:,.3f} ms"
 
 
 def size(count: float) -> str:

@@ -47,7 +47,7 @@ def variants_view(runs: Sequence[Run], names: Sequence[str], chosen: Run, measur
 
 
 def operators_view(run: Run, category: str | None) -> str:
-    """Categories, or the operators of one."""
+    """The time by category or, if `category` is given, by operator within it."""
     inside = [entry for entry in run.operators if category in (None, entry.category)]
     by = "category" if category is None else "operator"
     rows = keep_top(breakdown(inside, by=by), _ROWS)
@@ -77,12 +77,11 @@ def comparison_view(run: Run, other: Run, names: Sequence[str], category: str | 
     pairs = {name: (mine.get(name, 0.0), theirs.get(name, 0.0)) for name in {**mine, **theirs}}
     longest = max(map(max, pairs.values()), default=0)
     rows = []
-    for name, (a, b) in sorted(pairs.items(), key=lambda pair: -abs(pair[1][0] - pair[1][1]))[
-        :_ROWS
-    ]:
-        bars = step_html.plain_bar(a, longest, chosen=True) + step_html.plain_bar(
-            b, longest, chosen=False
-        )
+    by_difference = sorted(pairs, key=lambda name: -abs(pairs[name][0] - pairs[name][1]))
+    for name in by_difference[:_ROWS]:
+        a, b = pairs[name]
+        bars = step_html.plain_bar(a, longest, chosen=True)
+        bars += step_html.plain_bar(b, longest, chosen=False)
         pair = f'<div class="gdl-pair">{bars}</div>'
         rows.append([step_html.name(name), pair, milliseconds(a), milliseconds(b)])
     note = f"A is {names[0]}; B, in grey, is {names[1]}. The largest differences come first."

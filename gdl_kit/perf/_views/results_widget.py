@@ -1,4 +1,4 @@
-"""The explorer over results: ipywidgets controls wired to the views in `_results_html`."""
+"""The explorer over results: ipywidgets controls wired to the views in `results_html`."""
 
 from __future__ import annotations
 
@@ -57,19 +57,19 @@ class ResultsExplorer(widgets.VBox):
             self._busy = False
 
     def _draw(self) -> None:
-        model = _offer(self._model, (run.model for run in self._results))
+        model = _set_options(self._model, (run.model for run in self._results))
         of_model = self._results.select(model=model)
-        data = _offer(self._data, map(data_name, of_model))
+        data = _set_options(self._data, map(data_name, of_model))
         rivals = [run for run in of_model if data_name(run) == data]
         names = list(map(self._name, rivals))
-        run = self._run = rivals[names.index(_offer(self._variant, names))]
+        run = self._run = rivals[names.index(_set_options(self._variant, names))]
         others = {
             f"{self._name(r)}: {workload(r)}": r for r in (*rivals, *self._results) if r is not run
         }
-        against = _offer(self._other, others)
+        against = _set_options(self._other, others)
         view = self._view.value
         other = others.get(against) if view == "Compare" else None
-        chosen = _offer(self._category, [_ALL, *run.shares, *(other.shares if other else ())])
+        chosen = _set_options(self._category, [_ALL, *run.shares, *(other.shares if other else ())])
         category = None if chosen == _ALL else chosen
 
         shown = {
@@ -93,7 +93,7 @@ class ResultsExplorer(widgets.VBox):
             self._body.value = views.comparison_view(run, other, (own, against), category)
 
 
-def _offer(control: widgets.Dropdown, choices: Iterable[str]) -> Any:
+def _set_options(control: widgets.Dropdown, choices: Iterable[str]) -> Any:
     """Set the options, keep the choice if it is still among them, and return it."""
     options, before = tuple(dict.fromkeys(choices)), control.value
     if options != control.options:

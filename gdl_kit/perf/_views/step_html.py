@@ -60,10 +60,8 @@ def operators_view(profile: StepProfile, *, by: str, phase: str | None, top: int
         [by.capitalize(), "", "Time", "Share", "Calls"],
         (operator_cells(row, longest) for row in rows),
     )
-    shown, whole = (
-        sum(row.total_ms for row in rows),
-        sum(entry.time_ms for entry in profile.operators),
-    )
+    shown = sum(row.total_ms for row in rows)
+    whole = sum(entry.time_ms for entry in profile.operators)
     return listing + _note(
         f"{labels.clock_name(profile).capitalize()} per step, under the profiler: "
         f"{milliseconds(shown)} shown of {milliseconds(whole)}. {labels.clock_caveat(profile)}",

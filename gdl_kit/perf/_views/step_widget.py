@@ -1,4 +1,4 @@
-"""The explorer: ipywidgets controls wired to the views in `_html`."""
+"""The explorer over step profiles: ipywidgets controls wired to the views in `step_html`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gdl_kit.perf._views.labels import run_names
 
 
 class Explorer(widgets.VBox):
-    """Sets the values of HTML children; an Output widget would show nbval every redraw."""
+    """It draws into HTML widgets, because nbval would compare every redraw of an Output widget."""
 
     def __init__(self, profiles: Sequence[StepProfile]) -> None:
         self._profiles = tuple(profiles)

@@ -1,4 +1,4 @@
-"""Mistakes in a model, and the line of the user's that made them."""
+"""The error for a mistake in a model, and how the line of the user's code is found."""
 
 import linecache
 import sys
@@ -21,8 +21,12 @@ class ModelError(ValueError):
 
     def __init__(self, reason: str, file: str = "", line: int = 0) -> None:
         source = linecache.getline(file, line).strip() if file else ""
-        where = f"{file}, line {line}: " if line else f"{file}: " if file else ""
-        super().__init__(where + reason + (f"\n    {source}" if source else ""))
+        message = reason
+        if line:
+            message = f"{file}, line {line}: {reason}"
+        elif file:
+            message = f"{file}: {reason}"
+        super().__init__(f"{message}\n    {source}" if source else message)
         self.reason, self.file, self.line = reason, file, line
 
 
@@ -40,4 +44,5 @@ def user_place() -> Place:
 
 
 def mistake(reason: str) -> ModelError:
+    """An error that points at the line of the user's code that is running."""
     return ModelError(reason, *user_place())

@@ -7,7 +7,7 @@ from typing import Any
 from gdl_kit.perf._compiler.language import nodes
 from gdl_kit.perf._compiler.language.errors import mistake
 from gdl_kit.perf._compiler.language.nodes import PARAMETER, Node
-from gdl_kit.perf._compiler.language.sizes import check_size, probe
+from gdl_kit.perf._compiler.language.sizes import check_size, plain_number
 from gdl_kit.perf._compiler.language.values import Value, node_of, record
 
 
@@ -56,7 +56,7 @@ def abs(x: Value) -> Value:
 
 
 def normalize(x: Value) -> Value:
-    """Scaled to length 1 along the last axis."""
+    """Scale to length 1 along the last axis."""
     return _each("normalize", x)
 
 
@@ -67,7 +67,7 @@ def clamp(x: Value, min: float | None = None, max: float | None = None) -> Value
 
 
 def dropout(x: Value, p: float = 0.5) -> Value:
-    """Active in training only. On an edge value, each edge draws for itself."""
+    """Dropout, active only in training. On an edge value, each edge gets its own random mask."""
     if not 0 <= _plain("p", p) < 1:
         raise mistake(f"dropout() needs a probability from 0 to below 1, got {p}")
     _rows(x, "dropout()")
@@ -75,9 +75,9 @@ def dropout(x: Value, p: float = 0.5) -> Value:
 
 
 def dot(a: Value, b: Value) -> Value:
-    """The sum of `a * b` over the last axis, which stays with length 1."""
+    """The sum of `a * b` over the last axis, which is kept, with length 1."""
     left, right = node_of(a, "dot()"), node_of(b, "dot()")
-    if probe(left.shape[-1]) != probe(right.shape[-1]):
+    if plain_number(left.shape[-1]) != plain_number(right.shape[-1]):
         raise mistake(
             f"dot() needs equal widths, got {nodes.describe(left)} and {nodes.describe(right)}"
         )
@@ -85,7 +85,7 @@ def dot(a: Value, b: Value) -> Value:
 
 
 def concat(*values: Value) -> Value:
-    """Joined along the last axis."""
+    """Join values along the last axis."""
     if len(values) == 1 and isinstance(values[0], list | tuple):
         values = tuple(values[0])
     parts = [_rows(value, "concat()") for value in values]
@@ -97,22 +97,22 @@ def concat(*values: Value) -> Value:
 
 
 def split_heads(x: Value, heads: int) -> Value:
-    """`[rows, heads * width]` to `[rows, heads, width]`."""
+    """Reshape `[rows, heads * width]` to `[rows, heads, width]`."""
     node = _rows(x, "split_heads()")
     check_size("heads", heads)
-    if len(node.shape) != 1 or probe(node.shape[0]) % probe(heads):
+    if len(node.shape) != 1 or plain_number(node.shape[0]) % plain_number(heads):
         raise mistake(f"{nodes.describe(node)} cannot be split into {heads} heads")
     return record(nodes.rowwise("heads", [node], (heads, node.shape[0] // heads), heads))
 
 
 def join_heads(x: Value) -> Value:
-    """`[rows, heads, width]` to `[rows, heads * width]`."""
+    """Reshape `[rows, heads, width]` to `[rows, heads * width]`."""
     node = _with_heads(x, "join_heads()")
     return record(nodes.rowwise("join_heads", [node], (node.shape[0] * node.shape[1],)))
 
 
 def mean_heads(x: Value) -> Value:
-    """`[rows, heads, width]` to `[rows, width]`."""
+    """Average over the heads, from `[rows, heads, width]` to `[rows, width]`."""
     node = _with_heads(x, "mean_heads()")
     return record(nodes.rowwise("mean_heads", [node], node.shape[1:]))
 
@@ -125,7 +125,7 @@ def _each(op: str, x: Value, detail: Any = None) -> Value:
 def _plain(what: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise mistake(f"{what} must be a plain number, got {value!r}")
-    return probe(value)
+    return plain_number(value)
 
 
 def _rows(x: Value, what: str) -> Node:

@@ -1,4 +1,4 @@
-"""Runs a traced model as written, in plain torch: the meaning that every back end must match."""
+"""Runs a traced model as written, in plain torch. Every back end must give the same results."""
 
 from __future__ import annotations
 
@@ -115,7 +115,8 @@ class Interpreter(nn.Module):
         shape = [self._number(size) for size in part._node.shape]
         if part._init != "glorot":
             return nn.Parameter(torch.full(shape, part._init))
-        bound = math.sqrt(6 / (sum(shape) + (len(shape) == 1)))
+        fan_in, fan_out = shape if len(shape) == 2 else (shape[0], 1)
+        bound = math.sqrt(6 / (fan_in + fan_out))
         return nn.Parameter(torch.empty(shape).uniform_(-bound, bound))
 
 

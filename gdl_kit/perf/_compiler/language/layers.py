@@ -1,4 +1,4 @@
-"""The parts that hold weights."""
+"""The parts of a model that hold weights."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 from gdl_kit.perf._compiler.language import nodes
 from gdl_kit.perf._compiler.language.errors import mistake
 from gdl_kit.perf._compiler.language.nodes import PARAMETER, Node
-from gdl_kit.perf._compiler.language.sizes import as_argument, check_size, probe
+from gdl_kit.perf._compiler.language.sizes import as_argument, check_size, plain_number
 from gdl_kit.perf._compiler.language.values import Value, node_of, record
 
 # What calling a layer does. The tracer sets it.
@@ -63,12 +63,14 @@ class LayerNorm:
 def _apply(module: object, x: Value, takes: Any, gives: Any) -> Value:
     name = type(module).__name__
     node = node_of(x, name)
-    if probe(node.shape[-1]) != probe(takes):
+    if plain_number(node.shape[-1]) != plain_number(takes):
         raise mistake(f"this {name} takes {takes!r} features, and got {nodes.describe(node)}")
     return record(nodes.rowwise("module", [node], (*node.shape[:-1], gives), module))
 
 
-class _NamesItsSizes(type):
+class _TracksArguments(type):
+    """Passes a constructor numbers that remember which argument they came from; see `sizes`."""
+
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         layer: Any = object.__new__(cls)  # type: ignore[arg-type]
         try:
@@ -83,9 +85,10 @@ class _NamesItsSizes(type):
         return layer
 
 
-class Layer(metaclass=_NamesItsSizes):
-    """Keeps its parts as attributes, alone or in lists, and defines `forward(self, g, h)`.
+class Layer(metaclass=_TracksArguments):
+    """The base class of layers.
 
+    A subclass keeps its parts as attributes, alone or in lists, and defines `forward(self, g, h)`.
     A layer that reads no edges leaves out `g`, and works on node or edge values.
     """
 
@@ -97,7 +100,10 @@ class Layer(metaclass=_NamesItsSizes):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         on_call = ON_CALL.get()
         if on_call is None:
-            raise mistake("a layer runs only inside a model's forward: translate or interpret it")
+            raise mistake(
+                "a layer can be called only inside a model's forward. To run a model, pass its "
+                "file to translate() or interpret()."
+            )
         return on_call(self, args, kwargs)
 
 

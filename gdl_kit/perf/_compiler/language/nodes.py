@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from gdl_kit.perf._compiler.language.errors import Place, mistake
-from gdl_kit.perf._compiler.language.sizes import Unknown, probe
+from gdl_kit.perf._compiler.language.sizes import Unknown, plain_number
 
 NODE, EDGE, PARAMETER = "node", "edge", "parameter"
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
@@ -20,7 +20,11 @@ Shape = tuple[Any, ...]
 
 @dataclass(eq=False)
 class Node:
-    """`shape` leaves out the rows. `finite` and `positive` hold on every row, isolated ones too."""
+    """One operation of a traced model, and its result.
+
+    `shape` leaves out the axis of the rows. `finite` and `positive` are true only if they are known
+    to hold on every row, including those of isolated nodes.
+    """
 
     op: str
     args: tuple[Node, ...]
@@ -52,7 +56,10 @@ class Function:
 
 
 def in_order(output: Any, beyond: Sequence[Any] = ()) -> list[Any]:
-    """What `output` needs after `beyond`, arguments first. A loop, since models run deep."""
+    """`output` and all that it depends on, arguments first. The search stops at `beyond`.
+
+    It uses no recursion, because a deep model would exceed Python's limit.
+    """
     if output in beyond:
         return []
     order, seen, stack = [], {output, *beyond}, [(output, iter(output.args))]
@@ -71,7 +78,7 @@ def is_random(node: Node) -> bool:
 
 
 def same_shape(left: Shape, right: Shape) -> bool:
-    return list(map(probe, left)) == list(map(probe, right))
+    return list(map(plain_number, left)) == list(map(plain_number, right))
 
 
 def describe(node: Node) -> str:
@@ -81,7 +88,9 @@ def describe(node: Node) -> str:
 
 def number(value: Any) -> Node:
     positive = not isinstance(value, Unknown) and value > 0
-    return Node("number", (), PARAMETER, (), value, abs(probe(value)) < float("inf"), positive)
+    return Node(
+        "number", (), PARAMETER, (), value, abs(plain_number(value)) < float("inf"), positive
+    )
 
 
 def rowwise(op: str, args: Sequence[Node], shape: Shape, detail: Any = None) -> Node:
@@ -96,14 +105,17 @@ def rowwise(op: str, args: Sequence[Node], shape: Shape, detail: Any = None) -> 
 
 
 def broadcast(op: str, left: Node, right: Node) -> Node:
-    """Arithmetic, or a dot product. One number a row goes with any shape."""
+    """Arithmetic, or a dot product. A value with one number per row broadcasts to any shape."""
     rank = max(len(left.shape), len(right.shape))
     rows = [arg for arg in (left, right) if arg.kind != PARAMETER]
     pairs = list(zip_longest(left.shape[::-1], right.shape[::-1], fillvalue=1))[::-1]
-    fits = all(probe(a) == probe(b) or 1 in (probe(a), probe(b)) for a, b in pairs)
-    if not fits or any(len(arg.shape) < rank and probe(arg.shape[0]) != 1 for arg in rows):
+    fits = all(
+        plain_number(a) == plain_number(b) or 1 in (plain_number(a), plain_number(b))
+        for a, b in pairs
+    )
+    if not fits or any(len(arg.shape) < rank and plain_number(arg.shape[0]) != 1 for arg in rows):
         raise mistake(f"the shapes {describe(left)} and {describe(right)} do not fit together")
-    shape = tuple(b if probe(a) == 1 else a for a, b in pairs)
+    shape = tuple(b if plain_number(a) == 1 else a for a, b in pairs)
     args = [
         rowwise("unsqueeze", [arg], (1, 1)) if arg in rows and len(arg.shape) < rank else arg
         for arg in (left, right)
@@ -116,6 +128,7 @@ def onto_edges(end: str, node: Node) -> Node:
 
 
 def _range_of(op: str, args: Sequence[Node], detail: Any) -> tuple[bool, bool]:
+    """Whether the result is known to be finite, and whether it is known to be positive."""
     finite = all(arg.finite for arg in args)
     positive = all(arg.positive for arg in args)
     if op == "call":

@@ -22,18 +22,18 @@ RESERVED = frozenset(
 )
 
 
-def unused_name(wish: str, taken: Container[str]) -> str:
-    wish = re.sub(r"\W", "_", wish).lstrip("_") or "value"
-    wish = wish if wish.isidentifier() else f"part_{wish}"
-    name, count = wish, 1
+def unused_name(preferred: str, taken: Container[str]) -> str:
+    preferred = re.sub(r"\W", "_", preferred).lstrip("_") or "value"
+    preferred = preferred if preferred.isidentifier() else f"part_{preferred}"
+    name, count = preferred, 1
     while name in taken or keyword.iskeyword(name):
         count += 1
-        name = f"{wish}_{count}"
+        name = f"{preferred}_{count}"
     return name
 
 
 class Parts:
-    """A part that is kept in two places belongs to the first, so its weights exist once."""
+    """The parts of a model. One that is kept in two places belongs to the first of them."""
 
     def __init__(self, model: Layer) -> None:
         self._paths: dict[int, Path] = {id(model): ()}
@@ -41,14 +41,14 @@ class Parts:
         self._visit(model)
 
     def members(self, layer: Layer) -> dict[str, Any]:
-        """By attribute name: a part, or a list of modules."""
+        """The layer's own parts by attribute name. Each is one part, or a list of modules."""
         return self._members[id(layer)]
 
     def is_root(self, layer: Layer) -> bool:
         return self._paths[id(layer)] == ()
 
     def path(self, part: object, start: Layer) -> Path | None:
-        """How `start` reaches the part; None if it does not own it."""
+        """The attributes and indices that lead from `start` to `part`, or None if none do."""
         own, outer = self._paths.get(id(part)), self._paths.get(id(start))
         if own is None or outer is None or own[: len(outer)] != outer:
             return None
@@ -58,13 +58,13 @@ class Parts:
         members: dict[str, Any] = self._members.setdefault(id(layer), {})
         base, inner = self._paths[id(layer)], []
         for attribute, value in vars(layer).items():
-            for wish, found in _flattened(attribute, value):
+            for preferred, found in _flattened(attribute, value):
                 listed = isinstance(found, list)
                 fresh = {id(p): p for p in (found if listed else [found])}
                 parts = [part for key, part in fresh.items() if key not in self._paths]
                 if not parts:
                     continue
-                name = unused_name(wish, RESERVED | members.keys())
+                name = unused_name(preferred, RESERVED | members.keys())
                 members[name] = parts if listed else parts[0]
                 for index, part in enumerate(parts):
                     self._paths[id(part)] = (*base, name, index) if listed else (*base, name)

@@ -26,7 +26,7 @@ OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], int]] = {
 
 @dataclass(eq=False)
 class Argument:
-    """One argument of one layer's constructor. The model's own two were given by nobody."""
+    """One argument of one layer's constructor. `given` is None for the data set's two sizes."""
 
     owner: Any
     name: str
@@ -39,7 +39,7 @@ def _method(symbol: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
         if not is_number(other):
             return NotImplemented
         left, right = (other, own) if reflected else (own, other)
-        value = OPERATORS[symbol][0](probe(left), probe(right))
+        value = OPERATORS[symbol][0](plain_number(left), plain_number(right))
         if isinstance(left, Unknown) or isinstance(right, Unknown):
             return Unknown(value, (symbol, left, right))
         return Known(value, (symbol, left, right)) if isinstance(value, int) else value
@@ -48,6 +48,8 @@ def _method(symbol: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
 
 
 class Known(int):
+    """A size whose value is known at translation. `term` says how it was computed."""
+
     term: Any
 
     def __new__(cls, value: int, term: Any = None) -> Known:
@@ -62,6 +64,8 @@ class Known(int):
 
 
 class Unknown:
+    """A size that depends on the data set. `value` is computed from the stand-in primes."""
+
     def __init__(self, value: float, term: Any) -> None:
         self.value, self.term = value, term
 
@@ -74,7 +78,8 @@ class Unknown:
     def _refuse(self, *_: object) -> NoReturn:
         raise mistake(
             f"{self} comes from the data set, which is not known at translation. It can size a "
-            "layer and enter arithmetic (write n ** 0.5 for a root), but cannot steer Python."
+            "layer and be used in arithmetic (write n ** 0.5 for a root), but Python cannot "
+            "branch on it, loop over it or convert it."
         )
 
     __bool__ = __index__ = __float__ = __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
@@ -91,8 +96,8 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | Unknown) and not isinstance(value, bool)
 
 
-def probe(number: Any) -> Any:
-    """A plain number to compare by."""
+def plain_number(number: Any) -> Any:
+    """The value as a Python int or float, by which sizes can be compared."""
     if isinstance(number, Unknown):
         return number.value
     return int(number) if isinstance(number, int) else float(number)
@@ -108,7 +113,7 @@ def as_argument(owner: object, name: str, given: Any) -> Any:
 
 
 def check_size(what: str, size: Any) -> None:
-    if not is_number(size) or not isinstance(probe(size), int) or probe(size) < 1:
+    if not is_number(size) or not isinstance(plain_number(size), int) or plain_number(size) < 1:
         raise mistake(f"{what} must be a whole number from 1, got {size!r}")
 
 
@@ -120,12 +125,12 @@ def render(number: Any, name: Callable[[Argument], str], within: int = 0) -> str
     if isinstance(term, tuple):
         symbol, left, right = term
         level = OPERATORS[symbol][1]
-        first = render(left, name, level + (symbol == "**"))
+        first = render(left, name, level + 1 if symbol == "**" else level)
         text = f"{first} {symbol} {render(right, name, 3 if symbol == '**' else level + 1)}"
         if symbol == "**" and hasattr(right, "term"):
             text = f"{first} ** {render(right, name, 5)}"
         return f"({text})" if level < within else text
-    text = repr(probe(term))
+    text = repr(plain_number(term))
     if text.lstrip("-") in ("inf", "nan"):
         return f'float("{text}")'
     return f"({text})" if text.startswith("-") and within > 3 else text

@@ -60,7 +60,10 @@ def read_program(path: Path) -> Program:
 
 @contextmanager
 def _importing_beside(path: Path) -> Iterator[None]:
-    """As for a script, so that models can share layers; but nothing is kept for the next model."""
+    """Let the model import the files beside it, as a script can, so that models can share layers.
+
+    Those modules are forgotten afterwards, since the next model may have others of the same names.
+    """
     before, caching = set(sys.modules), sys.dont_write_bytecode
     sys.path.insert(0, str(path.parent))
     sys.dont_write_bytecode = True  # bytecode from the same second would hide an edit

@@ -1,8 +1,8 @@
 """Runs a model's `forward` once on symbolic values.
 
-Every call of a layer runs. If it takes node values, gives one, leaves nothing behind and does what
-its first call did, it becomes a function of its own, and so a class in the generated code. Any
-other call stays in its caller.
+Every call of a layer is run. A call becomes a function of its own, and so a class in the generated
+code, if it takes node values and returns one, changes no attribute of the layer, and does the same
+operations as the layer's first call. The operations of any other call are inlined in its caller.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from gdl_kit.perf._compiler.language.errors import ModelError, Place, mistake
 from gdl_kit.perf._compiler.language.layers import ON_CALL, Layer, Model
 from gdl_kit.perf._compiler.language.nodes import EDGE, GRAPH_OPS, NODE, Function, Node
 from gdl_kit.perf._compiler.language.parts import Parts
-from gdl_kit.perf._compiler.language.sizes import Argument, Unknown, is_number, probe
+from gdl_kit.perf._compiler.language.sizes import Argument, Unknown, is_number, plain_number
 from gdl_kit.perf._compiler.language.values import RECORDING, Graph, Recording, Value, record
 
 
@@ -54,11 +54,11 @@ def trace(kind: type[Model], place: Place) -> Program:
         reason = f"forward() must return [nodes, out_features], and returns {got}"
         raise ModelError(reason, *((node and node.place) or place))
     main = _cut_out(model, [x], node)
-    if stranger := tracer.stranger_in(main):
+    if unreachable := tracer.find_unreachable(main):
         raise ModelError(
             "these weights are not an attribute of any layer, so they would never be trained: "
             "make them in __init__ and keep them on self",
-            *(stranger.place or place),
+            *(unreachable.place or place),
         )
     return Program(model, tracer.parts, main, place)
 
@@ -70,7 +70,9 @@ def _check_call(kind: type, method: str, arguments: str, place: Place) -> Place:
     try:
         inspect.signature(function).bind(None, None, None)
     except TypeError:
-        reason = f"{kind.__name__} needs {method}(self, {arguments}); give all else a default"
+        reason = (
+            f"{kind.__name__} needs {method}(self, {arguments}); further arguments need defaults"
+        )
         raise ModelError(reason, *place) from None
     return place
 
@@ -115,7 +117,7 @@ class _Tracer:
         function = _cut_out(layer, marks, result._node)
         ops = {node.op for node in function.order}
         fits = ops & {"reduce", "graph_call"} if graph else not ops & {*GRAPH_OPS, "degree"}
-        if not fits or self.stranger_in(function):
+        if not fits or self.find_unreachable(function):
             return result
         first = self._functions.setdefault(id(layer), function)
         if _structure(first) != _structure(function):
@@ -127,8 +129,8 @@ class _Tracer:
             Node("graph_call", tuple(given), NODE, out.shape, first, out.finite, out.positive)
         )
 
-    def stranger_in(self, function: Function) -> Node | None:
-        """A node that the function's own class could not reach."""
+    def find_unreachable(self, function: Function) -> Node | None:
+        """A node whose input or weights the function's generated class would have no access to."""
         for node in function.order:
             if node.op == "input" and node not in function.inputs:
                 return node
@@ -153,7 +155,7 @@ def _cut_out(layer: Any, starts: list[Node], end: Node) -> Function:
 
 
 def _state(layer: Any) -> dict[str, object]:
-    """Enough to tell whether a call left something behind."""
+    """A snapshot of the layer's attributes, to tell whether a call has changed them."""
     return {
         name: (id(value), [*map(id, value.values() if isinstance(value, dict) else value)])
         if isinstance(value, list | dict | set)
@@ -163,14 +165,15 @@ def _state(layer: Any) -> dict[str, object]:
 
 
 def _structure(function: Function) -> list[object]:
+    """A description that is equal for two functions if they do the same operations."""
     places = {node: place for place, node in enumerate([*function.order, *function.inputs])}
     found: list[object] = [len(function.inputs)]
     for node in function.order:
         detail = node.detail
         if not isinstance(detail, str | tuple):
-            detail = probe(detail) if is_number(detail) else id(detail)
+            detail = plain_number(detail) if is_number(detail) else id(detail)
         links = [places[linked] for linked in (node, *node.args)]
         found.append(
-            (node.op, links, [*map(probe, node.shape)], detail, node.finite, node.positive)
+            (node.op, links, [*map(plain_number, node.shape)], detail, node.finite, node.positive)
         )
     return found

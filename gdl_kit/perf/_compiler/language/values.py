@@ -54,11 +54,11 @@ def record(node: Node) -> Value:
 
 def node_of(value: Any, what: str, kind: str | None = None) -> Node:
     if not isinstance(value, Value):
-        hint = "; use gul.Parameter for a tensor" * hasattr(value, "requires_grad")
+        hint = "; use gul.Parameter for a tensor" if hasattr(value, "requires_grad") else ""
         raise mistake(f"{what} needs a value of the model, got {type(value).__name__}{hint}")
     node = value._node
     if kind not in (None, node.kind):
-        hint = "; g.src() or g.dst() puts it on the edges" * (node.kind == NODE)
+        hint = "; g.src() or g.dst() puts it on the edges" if node.kind == NODE else ""
         raise mistake(f"{what} needs a value per {kind}, got {nodes.describe(node)}{hint}")
     return node
 
@@ -75,7 +75,7 @@ def _arithmetic(op: str, reflected: bool = False) -> Callable[[Value, Any], Valu
 class Value:
     """A tensor with one row per node or per edge, or a parameter. It holds no numbers.
 
-    It takes `+`, `-`, `*`, `/`, `** number` and the functions of `gul`.
+    It supports `+`, `-`, `*`, `/`, `** number` and the functions of `gul`.
     """
 
     __module__ = "gdl_kit.perf.gul"
@@ -121,7 +121,7 @@ class Value:
 
 
 class Graph:
-    """The `g` of a `forward`. A reducer gives 0 to a node with no incoming edge."""
+    """The `g` of a `forward`. Its sum, mean, max and min are 0 for a node with no incoming edge."""
 
     __module__ = "gdl_kit.perf.gul"
 
@@ -155,7 +155,7 @@ class Graph:
         return record(Node("softmax", (node,), EDGE, node.shape))
 
     def degree(self) -> Value:
-        """`[nodes, 1]`: incoming edges in the whole graph, also when `g` is a sampled block."""
+        """Each node's in-degree in the whole graph, even on a sampled block, as `[nodes, 1]`."""
         return record(Node("degree", (), NODE, (1,), positive=self._self_loops))
 
     def _reduce(self, how: str, value: Value) -> Value:

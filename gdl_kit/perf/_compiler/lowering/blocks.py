@@ -57,18 +57,18 @@ def assign_blocks(function: Function, hops_of: HopsOf) -> Function:
 
 
 def _levels(node: Node, wanted: set[int]) -> list[int]:
-    """Where the node is computed. Blocks share no edges, so an edge value is made for each."""
+    """The levels at which to compute `node`. Blocks share no edges, so each needs edge values."""
     if node.kind == PARAMETER or node.op == "input":
         return [0]
     return sorted(wanted) if node.kind == EDGE else [min(wanted)]
 
 
 def _shifts(node: Node, hops_of: HopsOf) -> Iterator[tuple[Node, int]]:
-    """Each argument, with its level less the node's."""
+    """Each argument, with its level minus the node's level."""
     for arg in node.args:
         if node.op in ("reduce", "aggregate"):
             yield arg, -1
         elif node.op == "graph_call":
             yield arg, -hops_of(node.detail)
         else:
-            yield arg, int(node.op == "dst")
+            yield arg, 1 if node.op == "dst" else 0

@@ -1,17 +1,26 @@
-"""DGL's back end: its fused built-ins, and never a user-defined message or reducer."""
+"""The back end for DGL. It calls only DGL's fused built-ins, never a user-defined function."""
 
 from __future__ import annotations
 
+import importlib
+import os
+import re
+import sys
 from collections.abc import Sequence
-from typing import ClassVar
+from importlib import metadata
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gdl_kit.perf._compiler.language.nodes import EDGE, Node
-from gdl_kit.perf._compiler.lowering.backend import Backend, named
+from gdl_kit.perf._compiler.lowering.backend import Backend, Reserved, named
 from gdl_kit.perf._compiler.lowering.scope import Scope
 from gdl_kit.perf._compiler.lowering.writer import Code
 
+if TYPE_CHECKING:
+    import torch
+
 _LETTERS = {"src": "u", "dst": "v"}
-# Not div: DGL multiplies by the reciprocal of every node's row, isolated ones too.
+# Division is not fused, because DGL takes the reciprocal of every node's row, even an isolated one.
 _FUSED = ("add", "sub", "mul", "dot")
 _ZERO_ISOLATED = '''def zero_isolated(g, extremes):
     """DGL leaves an infinity on a node that no edge enters."""
@@ -20,9 +29,41 @@ _ZERO_ISOLATED = '''def zero_isolated(g, extremes):
 
 
 class Dgl(Backend):
+    mode = "dgl"
     title = "DGL"
     imports: ClassVar = {"dgl.": "import dgl", "ops.": "from dgl import ops"}
     helpers: ClassVar = {"zero_isolated(": _ZERO_ISOLATED}
+    reserved = Reserved(functions=["dgl", "ops", "zero_isolated"])
+    distribution = "dgl"
+    why_not_on_gaudi = "DGL has no back end for Gaudi"
+
+    @staticmethod
+    def load() -> Any:
+        # Without this variable, DGL writes a settings file and prints a message about it.
+        os.environ.setdefault("DGLBACKEND", "pytorch")
+        if any(found.version.startswith("2.1.") for found in metadata.distributions(name="dgl")):
+            # Its GraphBolt loads only beside torch 2.0 to 2.2, and nothing here needs it.
+            sys.modules.setdefault("dgl.graphbolt", ModuleType("dgl.graphbolt"))
+        return importlib.import_module("dgl")
+
+    @staticmethod
+    def before_import(source: bytes) -> None:
+        if re.search(rb"(?m)^(import|from) dgl\b", source):
+            Dgl.load()
+
+    @classmethod
+    def why_unavailable(cls, device: torch.device) -> str | None:
+        if reason := super().why_unavailable(device):
+            return reason
+        try:
+            cls.load().graph(([0], [0])).to(device)
+        except Exception as error:
+            first_line = str(error).strip().partition("\n")[0]
+            return (
+                f"DGL does not run on {device.type} here ({first_line}). gdl-kit[perf] installs "
+                "its CPU build; https://www.dgl.ai has those for CUDA."
+            )
+        return None
 
     def lower(self, node: Node, codes: dict[Node, Code], scope: Scope) -> Code:
         if node.op in _FUSED and all(arg.kind == EDGE for arg in node.args):
@@ -44,7 +85,8 @@ class Dgl(Backend):
         return Code(f"zero_isolated({g}, {call})" if node.detail in ("max", "min") else call, args)
 
     def constant(self, g: str, name: str, kind: str) -> str:
-        store = "edata" if kind == EDGE else "srcdata" if self.blocks else "ndata"
+        node_store = "srcdata" if self.blocks else "ndata"
+        store = "edata" if kind == EDGE else node_store
         return f'{g}.{store}["{name}"]'
 
     def targets(self, g: str) -> str:

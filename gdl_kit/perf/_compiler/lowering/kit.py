@@ -1,24 +1,56 @@
-"""The kit's back end: a prepared `Graph`, which also runs on Gaudi."""
+"""The back end for gdl_kit. Its code works on a prepared `Graph`, and also runs on Gaudi."""
 
 from __future__ import annotations
 
+import importlib
 import re
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any, ClassVar
 
 from gdl_kit.perf._compiler.language.nodes import Node, same_shape
-from gdl_kit.perf._compiler.lowering.backend import Backend, constant_field, record
+from gdl_kit.perf._compiler.lowering.backend import (
+    Backend,
+    Primitive,
+    Reserved,
+    constant_field,
+    prepared_dataclass,
+)
 from gdl_kit.perf._compiler.lowering.scope import Scope
 from gdl_kit.perf._compiler.lowering.writer import Code
+from gdl_kit.perf._step import categories
 
 
 class Kit(Backend):
+    mode = "kit"
     title = "gdl_kit"
-    weights_are_free = True
     imports: ClassVar = {
         f"{name}(": f"from gdl_kit.ops import {name}" for name in ("Graph", "dropout")
     }
-    helpers: ClassVar = {}
+    reserved = Reserved(
+        classes=["Graph"],
+        functions=["dropout"],
+        fields=["graph", "num_targets"],
+        in_prepare=["graph"],
+    )
+    prefers_edge_weights = True  # its kernel applies them at no extra cost
+
+    @staticmethod
+    def load() -> Any:
+        return importlib.import_module("gdl_kit.ops")
+
+    @staticmethod
+    def primitives(code: ModuleType) -> Iterator[Primitive]:
+        from gdl_kit.ops import Graph, dropout
+        from gdl_kit.ops._for_kit import EdgesByGroup
+
+        yield Primitive(Graph, "gather", categories.GATHER)
+        yield Primitive(Graph, "aggregate", categories.AGGREGATE)
+        yield Primitive(Graph, "scatter", categories.AGGREGATE)
+        yield Primitive(Graph, "softmax", categories.SOFTMAX)
+        yield Primitive(EdgesByGroup, "__init__", categories.GRAPH)
+        if vars(code).get("dropout") is dropout:
+            yield Primitive(code, "dropout", categories.RANDOM)
 
     def lower(self, node: Node, codes: dict[Node, Code], scope: Scope) -> Code:
         code = super().lower(node, codes, scope)
@@ -60,4 +92,4 @@ class Kit(Backend):
             if re.search(rf"\.{name}\b", code):
                 fields.append(constant_field(name, kind))
                 given.append(f"{{{index}:5}}.to(device)")
-        return record(fields, given, lines)
+        return prepared_dataclass(fields, given, lines)

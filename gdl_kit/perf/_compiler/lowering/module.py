@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from textwrap import indent
 from types import SimpleNamespace
 from typing import Any
@@ -13,7 +14,7 @@ from gdl_kit.perf._compiler.language.nodes import Function, Node, in_order
 from gdl_kit.perf._compiler.language.parts import unused_name
 from gdl_kit.perf._compiler.language.sizes import render
 from gdl_kit.perf._compiler.language.tracer import Program
-from gdl_kit.perf._compiler.lowering.backend import Backend, Methods, named
+from gdl_kit.perf._compiler.lowering.backend import Backend, Methods, Reserved, named
 from gdl_kit.perf._compiler.lowering.blocks import assign_blocks, count_hops
 from gdl_kit.perf._compiler.lowering.constants import Constants
 from gdl_kit.perf._compiler.lowering.dgl import Dgl
@@ -24,9 +25,15 @@ from gdl_kit.perf._compiler.lowering.rowwise import HEAD_SCORES, rowwise
 from gdl_kit.perf._compiler.lowering.scope import Scope
 from gdl_kit.perf._compiler.lowering.writer import Code, write
 
-BACKENDS: dict[str, type[Backend]] = {"pyg": Pyg, "pyg-csr": PygCsr, "dgl": Dgl, "kit": Kit}
+BACKENDS: dict[str, type[Backend]] = {backend.mode: backend for backend in (Pyg, PygCsr, Dgl, Kit)}
+# The installed packages of the frameworks, whose versions the results record.
+DISTRIBUTIONS = tuple(dict.fromkeys(b.distribution for b in BACKENDS.values() if b.distribution))
 
-_TAKEN = ("Model", "Prepared", "Graph", "MessagePassing", "Neighbours", "SparseSum", "F", "HOPS")
+_RESERVED = Reserved(
+    classes=["Model", "Prepared", "F", "HOPS"],
+    functions=["self", "g", "block", "blocks", "torch", "nn", "F", "head_scores", "float", "len"],
+    in_prepare=["edge_index", "size", "num_nodes", "device", "dtype", "degree"],
+)
 _IMPORTS = {
     "torch.": "import torch",
     "F.": "import torch.nn.functional as F",
@@ -48,11 +55,18 @@ def generate(program: Program, mode: str, blocks: bool) -> str:
     return _Module(program, mode, blocks).source()
 
 
+def _all_reserved() -> Reserved:
+    """The names that any back end reserves, so that all translations rename a user's alike."""
+    each = [_RESERVED, *(backend.reserved for backend in BACKENDS.values())]
+    return Reserved(*(sorted(set().union(*names)) for names in zip(*each, strict=True)))
+
+
 class _Module:
     def __init__(self, program: Program, mode: str, blocks: bool) -> None:
         self.program, self.blocks = program, blocks
-        self.backend = BACKENDS[mode](blocks, self._hops_of)
-        self.constants = Constants()
+        self.reserved = _all_reserved()
+        self.backend = BACKENDS[mode](blocks, self._hops_of, self.reserved.functions)
+        self.constants = Constants(self.reserved.fields)
         self.functions: dict[int, Function] = {}
         self.hops: dict[int, int] = {}
         self.classes: dict[tuple[str, str], str] = {}
@@ -79,7 +93,8 @@ class _Module:
             call = "model(x, prepare(edge_index, len(x)))"
         usage = f"model = Model(in_features, out_features)\nout = {call}"
         header = f'"""{name} for {self.backend.title}.\n\n{usage}\n"""'
-        return f"{header}\n\n{self._imports(body)}\n\n{'' if self.blocks else chr(10)}{body}\n"
+        gap = "\n\n" if self.blocks else "\n\n\n"  # two blank lines before a class or function
+        return f"{header}\n\n{self._imports(body)}{gap}{body}\n"
 
     def _hops_of(self, function: Function) -> int:
         return self.hops[id(function.layer)]
@@ -88,7 +103,7 @@ class _Module:
         for node in function.order:
             if isinstance(node.detail, Function) and id(node.detail.layer) not in self.functions:
                 self._lower(node.detail)
-        lowered = rewrite(function, weights_are_free=self.backend.weights_are_free)
+        lowered = rewrite(function, prefers_edge_weights=self.backend.prefers_edge_weights)
         lowered = self.constants.extract(lowered)
         hops = self.hops[id(function.layer)] = count_hops(lowered, self._hops_of)
         if self.blocks and hops:
@@ -110,7 +125,9 @@ class _Module:
         text = "\n\n".join(_define(signature, lines) for signature, lines in bodies.items())
         key = type(layer).__name__, f"({methods.base}):\n{indent(text, '    ')}"
         if key not in self.classes:
-            self.classes[key] = unused_name(key[0], {*_TAKEN, *self.classes.values()})
+            self.classes[key] = unused_name(
+                key[0], {*self.reserved.classes, *self.classes.values()}
+            )
         return self.classes[key], scope
 
     def _construct(self, part: Any, scope: Scope) -> str:
@@ -131,13 +148,14 @@ class _Module:
             if part._init in named_fills:
                 return f"nn.Parameter({named_fills[part._init]}({shape}))"
             return f"nn.Parameter(torch.full([{shape}], {size(part._init)}))"
-        bias = ", bias=False" * (isinstance(part, layers.Linear) and not part._bias)
+        bias = ", bias=False" if isinstance(part, layers.Linear) and not part._bias else ""
         kind = "Linear" if isinstance(part, layers.Linear) else "LayerNorm"
         return f"nn.{kind}({', '.join(map(size, part._sizes))}{bias})"
 
     def _prepare(self, classes: str) -> tuple[str, str]:
         loops, constants = self.program.model.self_loops, self.constants.names
-        record, ending = self.backend.prepared([(n, c.kind) for c, n in constants.items()], classes)
+        kinds = [(name, node.kind) for node, name in constants.items()]
+        graph_class, ending = self.backend.prepared(kinds, classes)
         lines = ["edge_index = edge_index.cpu()"]
         if loops:
             count = "size[1]" if self.blocks else "num_nodes"
@@ -145,13 +163,8 @@ class _Module:
                 f"loops = torch.arange({count}).expand(2, -1)",
                 "edge_index = torch.cat([edge_index[:, edge_index[0] != edge_index[1]], loops], 1)",
             ]
-        if self.blocks:
-            degree = 'degree = degree.to("cpu", dtype)[:, None]' + " + 1" * loops
-        else:
-            degree = (
-                "degree = torch.bincount(edge_index[1], minlength=num_nodes).to(dtype)[:, None]"
-            )
-        lines += [degree] * bool(constants)
+        if constants:
+            lines.append(f"degree = {self._degree()}")
         codes: dict[Node, Code] = {}
         plain: Any = SimpleNamespace(size=lambda number, within: render(number, str, within))
         for node in in_order(Node("all", tuple(constants), "", ()))[:-1]:
@@ -159,41 +172,42 @@ class _Module:
             if node.op == "degree":
                 codes[node] = Code("degree")
             elif node.op in ("src", "dst"):
-                code = Code(f"{{0:5}}[edge_index[{int(node.op == 'dst')}]]", args)
-                codes[node] = named(code, node)
+                row = 0 if node.op == "src" else 1
+                codes[node] = named(Code(f"{{0:5}}[edge_index[{row}]]", args), node)
             else:
                 codes[node] = named(rowwise(node, args, plain), node)
-        fixed = (
-            "edge_index",
-            "size",
-            "num_nodes",
-            "device",
-            "dtype",
-            "ones",
-            "adj_t",
-            "counts",
-            "graph",
-        )
-        held = [Code(name) for name in (*fixed, "degree")]
-        lines += write(Code(ending, [*(codes[node] for node in constants), *held]), held)
-        opening = _WHOLE
-        if self.blocks:
-            remark = ", self-loops apart" * loops if constants else "; this model ignores it"
-            opening = _BLOCK.format("=None" * (not constants), remark)
-        return record, "\n".join([opening, indent("\n".join(lines), "    ")])
+        # As arguments of the last statement, these variables are never assigned to on the way.
+        held = [Code(name) for name in self.reserved.in_prepare]
+        last = Code(ending, [*(codes[node] for node in constants), *held])
+        lines += write(last, held, self.reserved.functions)
+        if not self.blocks:
+            opening = _WHOLE
+        elif constants:
+            opening = _BLOCK.format("", ", self-loops apart" if loops else "")
+        else:
+            opening = _BLOCK.format("=None", "; this model ignores it")
+        return graph_class, "\n".join([opening, indent("\n".join(lines), "    ")])
+
+    def _degree(self) -> str:
+        """The expression with which `prepare` gets the degrees as a column."""
+        if not self.blocks:
+            return "torch.bincount(edge_index[1], minlength=num_nodes).to(dtype)[:, None]"
+        given = 'degree.to("cpu", dtype)[:, None]'
+        return f"{given} + 1" if self.program.model.self_loops else given
 
     def _imports(self, body: str) -> str:
-        wanted = [
-            line
-            for key, line in {**_IMPORTS, **self.backend.imports}.items()
-            if _mentions(body, key)
-        ]
-        for start in ("from torch_geometric.utils import ", "from gdl_kit.ops import "):
-            names = [line.removeprefix(start) for line in wanted if line.startswith(start)]
-            wanted = [line for line in wanted if not line.startswith(start)]
-            wanted += [start + ", ".join(names)] * bool(names)
-        third_party = "\n".join(sorted(wanted, key=lambda line: (line[0] == "f", line)))
-        return "from dataclasses import dataclass\n\n" * ("@dataclass" in body) + third_party
+        candidates = {**_IMPORTS, **self.backend.imports}
+        wanted = [line for key, line in candidates.items() if _mentions(body, key)]
+        lines = sorted(line for line in wanted if line.startswith("import "))
+        names = defaultdict(list)  # the names from one module share a line
+        for line in wanted:
+            if line.startswith("from "):
+                start, _, name = line.partition(" import ")
+                names[start].append(name)
+        lines += [f"{start} import {', '.join(names[start])}" for start in sorted(names)]
+        if "@dataclass" in body:
+            lines = ["from dataclasses import dataclass", "", *lines]
+        return "\n".join(lines)
 
 
 def _define(signature: str, lines: list[str]) -> str:

@@ -1,20 +1,42 @@
-"""PyG's back ends. A layer with one reduction is a `MessagePassing`; one with more holds them."""
+"""The two back ends for PyG.
+
+A layer with one reduction becomes a `MessagePassing`. A layer with several becomes a plain module,
+which holds a `MessagePassing` for each kind of aggregation.
+"""
 
 from __future__ import annotations
 
+import importlib
 import re
-from collections.abc import Sequence
-from typing import ClassVar
+import sys
+from collections.abc import Iterator, Sequence
+from types import ModuleType
+from typing import Any, ClassVar
 
 from gdl_kit.perf._compiler.language.nodes import EDGE, NODE, PARAMETER, Function, Node, in_order
-from gdl_kit.perf._compiler.lowering.backend import Backend, Methods, constant_field, named, record
+from gdl_kit.perf._compiler.language.parts import unused_name
+from gdl_kit.perf._compiler.lowering.backend import (
+    Backend,
+    Methods,
+    Primitive,
+    Reserved,
+    constant_field,
+    named,
+    prepared_dataclass,
+)
 from gdl_kit.perf._compiler.lowering.scope import Scope
-from gdl_kit.perf._compiler.lowering.writer import PRODUCT, Code, variable, write
+from gdl_kit.perf._compiler.lowering.writer import PRODUCT, Code, write
+from gdl_kit.perf._step import categories
 
+# The functions of `torch_geometric.utils` that the profiler marks, with their categories.
+_UTILITIES = {
+    "softmax": categories.SOFTMAX,
+    "scatter": categories.AGGREGATE,
+    "spmm": categories.AGGREGATE,
+}
 _SUFFIXES = {"src": "_j", "dst": "_i"}
-# Names that `propagate` uses itself.
-_SPECIAL = """edge_index index ptr size dim_size adj_t inputs out kwargs i j fuse mutable_size res
-hook""".split()
+_USED_BY_PROPAGATE = """edge_index index ptr size dim_size adj_t inputs out kwargs i j fuse
+mutable_size res hook""".split()
 _NEIGHBOURS = """class Neighbours(MessagePassing):
     def __init__(self, aggr):
         super().__init__(aggr=aggr, node_dim=0)
@@ -36,6 +58,7 @@ _SPARSE_SUM = """class SparseSum(MessagePassing):
 
 
 class Pyg(Backend):
+    mode = "pyg"
     title = "PyG"
     imports: ClassVar = {
         "MessagePassing": "from torch_geometric.nn import MessagePassing",
@@ -45,6 +68,36 @@ class Pyg(Backend):
         },
     }
     helpers: ClassVar = {"Neighbours(": _NEIGHBOURS, "SparseSum(": _SPARSE_SUM}
+    reserved = Reserved(
+        classes=["MessagePassing", "Neighbours", "SparseSum"],
+        functions=["scatter", "softmax", "spmm"],
+        # The last three are arguments of `message`, which receives constants under their own names.
+        fields=["edge_index", "size", "adj_t", "counts", "index", "ptr", "dim_size"],
+        in_prepare=["ones", "adj_t", "counts"],
+    )
+    distribution = "torch_geometric"
+    message_passing_advice: ClassVar[str | None] = (
+        "On an edge list, PyG builds a tensor with a row for each edge. The mode kit, and dgl "
+        "where it runs, sum the neighbours' rows, weighted or not, without one."
+    )
+
+    @staticmethod
+    def load() -> Any:
+        return importlib.import_module("torch_geometric.nn")
+
+    @staticmethod
+    def primitives(code: ModuleType) -> Iterator[Primitive]:
+        if pyg := sys.modules.get("torch_geometric.nn"):
+            yield Primitive(pyg.MessagePassing, "_index_select", categories.GATHER)
+            yield Primitive(pyg.MessagePassing, "aggregate", categories.AGGREGATE)
+        # The model and PyG's layers import the utilities by name, so each has its own reference.
+        prefix = "torch_geometric.nn.conv."
+        layers = [module for name, module in sys.modules.items() if name.startswith(prefix)]
+        for module in (code, *layers):
+            for name, category in _UTILITIES.items():
+                defined_in = getattr(vars(module).get(name), "__module__", None) or ""
+                if defined_in.startswith("torch_geometric.utils"):
+                    yield Primitive(module, name, category)
 
     def is_sparse_product(self, node: Node) -> bool:
         return False
@@ -61,7 +114,7 @@ class Pyg(Backend):
                 codes[node], bodies = self._propagate(node, codes, scope)
             elif node not in codes and (node.kind != EDGE or node.op == "constant"):
                 codes[node] = self.lower(node, codes, scope)
-        forward = write(Code("return {0}", [codes[function.output]]), inputs)
+        forward = write(Code("return {0}", [codes[function.output]]), inputs, self.global_names)
         arguments = f'aggr="{reductions[0].detail}", node_dim=0'
         return Methods("MessagePassing", arguments, {signature: forward, **bodies})
 
@@ -69,7 +122,8 @@ class Pyg(Backend):
         targets, how = f"{g}.edge_index[1]", f'"{node.detail}"'
         if node.op == "aggregate":
             step = scope.store(f"{node.detail}_neighbours", f"Neighbours({how})")
-            return Code(f"{step}({{0}}, {g}{', {1}' * (len(args) == 2)})", args)
+            weight = ", {1}" if len(args) == 2 else ""
+            return Code(f"{step}({{0}}, {g}{weight})", args)
         template = {
             "src": f"{{0:5}}.index_select(0, {g}.edge_index[0])",
             "dst": f"{{0:5}}.index_select(0, {targets})",
@@ -99,7 +153,7 @@ class Pyg(Backend):
             given.append("counts.to(device)")
         fields += [constant_field(name, kind) for name, kind in constants]
         given += [f"{{{index}:5}}.to(device)" for index in range(len(constants))]
-        return record(fields, given, lines)
+        return prepared_dataclass(fields, given, lines)
 
     def _propagate(
         self, reduction: Node, outer: dict[Node, Code], scope: Scope
@@ -111,8 +165,8 @@ class Pyg(Backend):
         def receive(node: Node, suffix: str) -> Code:
             keyword = next((k for k, ends in passed.items() if node in ends.values()), None)
             if keyword is None:
-                wish = re.sub(r"(_[ij])+$", "", node.name or "x")
-                keyword = variable(wish, [*_SPECIAL, *passed])
+                preferred = re.sub(r"(_[ij])+$", "", node.name or "x")
+                keyword = unused_name(preferred, [*self.global_names, *_USED_BY_PROPAGATE, *passed])
             passed.setdefault(keyword, {})[suffix] = node
             return seen.setdefault(keyword + suffix, Code(keyword + suffix))
 
@@ -146,16 +200,21 @@ class Pyg(Backend):
         g = scope.graph(reduction.block)
         call = f"self.propagate({g}.edge_index, {', '.join(keywords)}, size={g}.size)"
         held = [Code(name) for name in ("index", "ptr", "size_i")]
-        body = write(Code("return {0}", [message, *held]), [*seen.values(), *held])
+        body = write(
+            Code("return {0}", [message, *held]), [*seen.values(), *held], self.global_names
+        )
         return named(Code(call, values), reduction), {
             f"message(self, {', '.join(seen)}{special})": body
         }
 
 
 class PygCsr(Pyg):
-    """An unweighted sum or mean is a product with a CSR matrix. The rest is as in `Pyg`."""
+    """Like `Pyg`, but an unweighted sum or mean becomes a product with a CSR matrix."""
 
+    mode = "pyg-csr"
     title = "PyG with a CSR matrix"
+    why_not_on_gaudi = "Sparse tensors cannot be put on Gaudi"
+    message_passing_advice = None
 
     def is_sparse_product(self, node: Node) -> bool:
         plain = node.op == "aggregate" and len(node.args) == 1 and len(node.shape) == 1
@@ -165,11 +224,9 @@ class PygCsr(Pyg):
         if not self.is_sparse_product(node):
             return super().on_graph(node, args, g, scope)
         call = f"{scope.store('sparse_sum', 'SparseSum()')}({{0}}, {g})"
-        return (
-            Code(call, args)
-            if node.detail == "sum"
-            else Code(f"{call} / {g}.counts", args, PRODUCT)
-        )
+        if node.detail == "sum":
+            return Code(call, args)
+        return Code(f"{call} / {g}.counts", args, PRODUCT)
 
 
 def _edge_work(reduction: Node) -> list[Node]:

@@ -13,19 +13,19 @@ from functools import partial, reduce
 from gdl_kit.perf._compiler.language import nodes
 from gdl_kit.perf._compiler.language.layers import Linear
 from gdl_kit.perf._compiler.language.nodes import EDGE, GRAPH_OPS, NODE, PARAMETER, Function, Node
-from gdl_kit.perf._compiler.language.sizes import Unknown, probe
+from gdl_kit.perf._compiler.language.sizes import Unknown, plain_number
 from gdl_kit.perf._compiler.lowering.constants import fixed_by_graph
 
 _MAX_FACTORS = 16
 
 
-def rewrite(function: Function, *, weights_are_free: bool) -> Function:
-    """With `weights_are_free`, scaling by degrees stays one cached weight per edge."""
+def rewrite(function: Function, *, prefers_edge_weights: bool) -> Function:
+    """With `prefers_edge_weights`, scaling by degrees stays one precomputed weight per edge."""
     fixed = fixed_by_graph(function.order)
     new: dict[Node, Node] = {}
     for node in function.order:
         if node.op == "reduce":
-            weights = fixed if weights_are_free else set()
+            weights = fixed if prefers_edge_weights else set()
             result = _fuse(node, new, weights)
         elif node.args:
             result = _onto_nodes(replace(node, args=tuple(new[arg] for arg in node.args)))
@@ -37,7 +37,7 @@ def rewrite(function: Function, *, weights_are_free: bool) -> Function:
 
 
 def _join_scores(function: Function) -> Function:
-    """The dot products of one value's heads with several parameters are one matrix product."""
+    """Turn the dot products of one value's heads with several parameters into a matrix product."""
     groups = defaultdict(list)
     for node in function.order:
         if node.op == "dot" and len(node.shape) == 2 and node.kind != PARAMETER:
@@ -63,7 +63,7 @@ def _join_scores(function: Function) -> Function:
 
 
 def _onto_nodes(node: Node) -> Node:
-    """`f(src(a), src(b))` is `src(f(a, b))`."""
+    """Rewrite `f(src(a), src(b))` as `src(f(a, b))`."""
     if node.kind != EDGE or node.op in GRAPH_OPS or nodes.is_random(node):
         return node
     if node.op == "module" and isinstance(node.detail, Linear) and node.args[0].op == "concat":
@@ -76,11 +76,13 @@ def _onto_nodes(node: Node) -> Node:
 
 
 def _split_dense(node: Node) -> Node:
-    """`W [src(a), dst(b)]` is `src(W1 a) + dst(W2 b)`."""
+    """Rewrite `W [src(a), dst(b)]` as `src(W1 a) + dst(W2 b)`."""
     parts = node.args[0].args
     if not any(part.op in ("src", "dst") for part in parts):
         return node
-    widths = [w if isinstance(w, Unknown) else probe(w) for w in (p.shape[-1] for p in parts)]
+    widths = [
+        w if isinstance(w, Unknown) else plain_number(w) for w in (p.shape[-1] for p in parts)
+    ]
     terms = [
         _onto_nodes(nodes.rowwise("linear_part", [part], node.shape, (node.detail, widths, index)))
         for index, part in enumerate(parts)
@@ -89,7 +91,10 @@ def _split_dense(node: Node) -> Node:
 
 
 def _fuse(node: Node, new: dict[Node, Node], weights: set[Node]) -> Node:
-    """`R(dst(c) * w * src(x))` is `c * aggregate(x, w)`, which needs no edges x features tensor."""
+    """Rewrite `reduce(dst(c) * w * src(x))` as `c * aggregate(x, w)`.
+
+    That form needs no tensor of the shape [edges, features].
+    """
     message = new[node.args[0]]
     if node.detail in ("max", "min"):
         if message.op == "src":
@@ -98,7 +103,11 @@ def _fuse(node: Node, new: dict[Node, Node], weights: set[Node]) -> Node:
     outside, sent, cached, others = [], [], [], []
     for old in _factors(node.args[0]):
         factor = new[old]
-        if old in weights and old.kind == EDGE and all(probe(size) == 1 for size in old.shape):
+        if (
+            old in weights
+            and old.kind == EDGE
+            and all(plain_number(size) == 1 for size in old.shape)
+        ):
             cached.append(factor)
         elif factor.finite and (factor.kind == PARAMETER or factor.op == "dst"):
             outside.append(factor)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from gdl_kit.perf._compiler.language.nodes import ARITHMETIC, PARAMETER, Node
-from gdl_kit.perf._compiler.language.sizes import probe
+from gdl_kit.perf._compiler.language.sizes import plain_number
 from gdl_kit.perf._compiler.lowering.writer import ATOM, POWER, PRODUCT, SIGN, SUM, Code
 
 _TEMPLATES = {
@@ -32,7 +32,7 @@ class Names(Protocol):
 
 def rowwise(node: Node, args: Sequence[Code], names: Names) -> Code:
     op, detail = node.op, node.detail
-    every = ", ".join(f"{{{index}}}" for index in range(len(args)))
+    slots = ", ".join(f"{{{index}}}" for index in range(len(args)))
     if op in ARITHMETIC:
         level = SUM if op in ("add", "sub") else PRODUCT
         return Code(f"{{0:{level}}} {ARITHMETIC[op]} {{1:{level + 1}}}", args, level)
@@ -48,7 +48,7 @@ def rowwise(node: Node, args: Sequence[Code], names: Names) -> Code:
         case "module":
             return Code(f"{names.part(detail)}({{0}})", args)
         case "call":
-            return Code(f"{names.part(detail.layer)}({every})", args)
+            return Code(f"{names.part(detail.layer)}({slots})", args)
         case "linear_part":
             return _linear_part(detail, args, names)
         case "leaky_relu":
@@ -62,9 +62,9 @@ def rowwise(node: Node, args: Sequence[Code], names: Names) -> Code:
         case "heads":
             return Code(f"{{0:5}}.unflatten(1, ({names.size(detail, 0)}, -1))", args)
         case "concat":
-            return Code(f"torch.cat([{every}], dim=-1)", args)
+            return Code(f"torch.cat([{slots}], dim=-1)", args)
         case "scores":
-            return Code(f"head_scores({every})", args)
+            return Code(f"head_scores({slots})", args)
         case "column":
             return Code(f"{{0:5}}[..., {detail}:{detail + 1}]", args)
         case "dot":
@@ -83,9 +83,9 @@ def _dot(node: Node, args: Sequence[Code]) -> Code:
 def _linear_part(detail: Any, args: Sequence[Code], names: Names) -> Code:
     linear, widths, index = detail
     part = names.part(linear)
-    if len(set(map(probe, widths))) == 1:
+    if len(set(map(plain_number, widths))) == 1:
         pieces = f"chunk({len(widths)}, dim=1)"
     else:
         pieces = f"split([{', '.join(names.size(width, 0) for width in widths)}], dim=1)"
-    bias = f", {part}.bias" * (linear._bias and index == 0)
+    bias = f", {part}.bias" if linear._bias and index == 0 else ""
     return Code(f"F.linear({{0}}, {part}.weight.{pieces}[{index}]{bias})", args)

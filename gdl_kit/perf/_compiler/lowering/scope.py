@@ -36,18 +36,18 @@ class Scope:
         return "self" + "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in steps)
 
     def size(self, number: Any, within: int = 0) -> str:
-        """As `forward` sees it."""
+        """The expression for a size inside `forward`."""
         return render(number, lambda argument: self._name(argument, stored=True), within)
 
     def size_in_init(self, number: Any) -> str:
         return render(number, lambda argument: self._name(argument, stored=False))
 
-    def store(self, wish: str, source: str) -> str:
-        """Keep `source` on self, once."""
+    def store(self, preferred: str, source: str) -> str:
+        """Have `__init__` assign `source` to an attribute, only once, and return `self.NAME`."""
         for name, kept in self.stored.items():
             if kept == source:
                 return f"self.{name}"
-        name = unused_name(wish, {*RESERVED, *self.parts.members(self.layer), *self.stored})
+        name = unused_name(preferred, {*RESERVED, *self.parts.members(self.layer), *self.stored})
         self.stored[name] = source
         return f"self.{name}"
 
@@ -61,7 +61,7 @@ class Scope:
     def _name(self, argument: Argument, stored: bool) -> str:
         owner = argument.owner
         if owner is not None and self.parts.path(self.layer, owner) is None:
-            # A size of some other layer: say what that layer was given.
+            # This is a size of some other layer, so use the expression that that layer was given.
             return render(argument.given, lambda inner: self._name(inner, stored), 5)
         if argument not in self.arguments:
             taken = {"self", "torch", "nn", "super", *self.arguments.values()}

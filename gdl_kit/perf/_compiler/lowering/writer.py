@@ -1,10 +1,10 @@
-"""Writes a graph of expressions as the statements that a person would: few, named and short."""
+"""Writes a graph of expressions as a few short statements, with the user's variable names."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -13,22 +13,22 @@ from gdl_kit.perf._compiler.language.parts import unused_name
 
 SUM, PRODUCT, SIGN, POWER, ATOM = 1, 2, 3, 4, 5
 _WIDTH, _LINE = 76, 92  # of an expression and of a statement, before indentation
-# Names that the generated modules use themselves.
-_GLOBALS = frozenset(
-    """self g block blocks torch nn F ops dgl dropout softmax scatter spmm head_scores
-    zero_isolated float len""".split()
-)
+_DEPTH_CHANGE = {"(": 1, "[": 1, ")": -1, "]": -1}
 
 
 @dataclass(eq=False)
 class Code:
-    """`{0:2}` in a template is the first argument, bracketed if it binds less than a product."""
+    """An expression: a template with a slot for each of its arguments.
+
+    `binding` is the precedence of its outermost operator, from SUM (1) to ATOM (5). A slot may ask
+    for a precedence: `{0:2}` is the first argument, in brackets if it binds less than a product.
+    """
 
     template: str
     args: Sequence[Code] = ()
     binding: int = ATOM
-    name: str | None = None  # the user's name for it, which earns it a statement
-    fallback: str = "value"
+    name: str | None = None  # the user's name for it; with one, it gets its own statement
+    fallback: str = "value"  # its name if it needs a variable and the user gave it none
 
 
 @dataclass
@@ -40,12 +40,11 @@ class _Text:
         return f"({self.text})" if self.binding < int(needed or 0) else self.text
 
 
-def variable(wish: str, taken: Iterable[str]) -> str:
-    return unused_name(wish, _GLOBALS.union(taken))
+def write(result: Code, inputs: Sequence[Code], global_names: Sequence[str]) -> list[str]:
+    """The statements that lead to `result`, and then `result` itself.
 
-
-def write(result: Code, inputs: Sequence[Code]) -> list[str]:
-    """The statements that lead to `result`, then `result` itself. `inputs` are plain variables."""
+    `inputs` are variables that exist already. No new variable takes one of the `global_names`.
+    """
     order = in_order(result)
     own_line = _choose_statements(order)
     reads: dict[Code, set[Code]] = {}
@@ -64,7 +63,7 @@ def write(result: Code, inputs: Sequence[Code]) -> list[str]:
         text = code.template.format(*(texts[arg] for arg in code.args))
         if code in own_line and code is not result:
             alive = [name for name, held in holders.items() if last_read.get(held, -1) > step]
-            name = variable(code.name or code.fallback, alive)
+            name = unused_name(code.name or code.fallback, [*global_names, *alive])
             holders[name] = code
             lines.append(f"{name} = {text}")
             texts[code] = _Text(name, ATOM)
@@ -78,7 +77,7 @@ def _wrapped(line: str) -> str:
     call = re.fullmatch(r"([^(]*\()(.+)\)", line)
     if len(line) <= _LINE or call is None:
         return line
-    depths = list(accumulate((char in "([") - (char in ")]") for char in call[2]))
+    depths = list(accumulate(_DEPTH_CHANGE.get(char, 0) for char in call[2]))
     if min(depths) < 0:
         return line
     inside = call[2]
