@@ -15,6 +15,9 @@ import psutil
 from gdl_kit._internal.paths import PACKAGE_FOLDER
 
 _KEPT_CHARACTERS = 2000
+# A dry run passes its folder to the program's processes in this variable. The kit's own workers
+# get the second value instead: they choose their own device, and an audit would disturb a timing.
+DRY_RUN, EXEMPT = "GDL_DRY_RUN", "exempt"
 
 # `-c` puts the working folder first on the path, where a user's file could shadow our imports.
 _BOOT = """\
@@ -58,7 +61,7 @@ class Child:
                 streams = {"stdout": output, "stderr": output, **streams}
             self.process: subprocess.Popen[Any] = subprocess.Popen(
                 [sys.executable, "-u", "-c", _BOOT, call],
-                env=environment,
+                env={**(os.environ if environment is None else environment), DRY_RUN: EXEMPT},
                 start_new_session=True,
                 **streams,
             )

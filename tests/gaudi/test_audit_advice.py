@@ -67,6 +67,7 @@ def test_counts_are_per_step_with_set_up_and_evaluation_apart():
     fixes = {one.location: one.fix for one in report.findings}
     assert "once an epoch" in fixes[marked("twice")]
     assert "needs no change" in fixes[marked("rare")]
+    assert "needs no change" in fixes[marked("at the end")]
     assert report.steps == 30 and "2 per step" in str(report)
     assert f"In set-up, which needs no change: 2 waits, at {marked('set-up')}" in " ".join(
         str(report).split()

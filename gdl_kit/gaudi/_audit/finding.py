@@ -11,6 +11,7 @@ from gdl_kit.gaudi.pitfalls import PITFALLS
 TRAINING, SET_UP, SAVING, AFTER_TRAINING = "training", "set-up", "saving", "after training"
 
 _RARE = 0.25  # waits for each optimizer step
+_FEW = 10  # waits after training
 _NOTHING_TO_DO = "This is no part of the repeated training step, so it needs no change."
 _RARE_ENOUGH = "Most training steps do not wait here, so this needs no change."
 
@@ -74,6 +75,8 @@ class Tally:
         phase, per_step = self._timing(steps)
         fix = self._fix
         if pitfall.severity == "slow" and phase in (SET_UP, SAVING):
+            fix = _NOTHING_TO_DO
+        elif place.id == "host-sync" and phase == AFTER_TRAINING and self._last.count < _FEW:
             fix = _NOTHING_TO_DO
         elif place.id == "host-sync" and per_step is not None and per_step < _RARE:
             fix = _RARE_ENOUGH

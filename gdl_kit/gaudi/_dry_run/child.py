@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from gdl_kit import gaudi
+from gdl_kit._internal.processes import DRY_RUN
 from gdl_kit.device import DeviceError
 from gdl_kit.gaudi._dry_run import figures
 from gdl_kit.gaudi._dry_run.installs import Installs
@@ -27,7 +28,7 @@ from gdl_kit.gaudi._dry_run.tracebacks import user_traceback
 
 def main(folder: str) -> None:
     job = Job.load(folder)
-    os.environ["GDL_DRY_RUN"] = folder  # for _startup/sitecustomize.py, in the processes to come
+    os.environ[DRY_RUN] = folder  # for _startup/sitecustomize.py, in the processes to come
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
     stacks = os.open(Path(job.folder, NATIVE_STACKS), os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(stacks, all_threads=False)

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import psutil
 
+from gdl_kit._internal.processes import DRY_RUN, EXEMPT
 from gdl_kit.gaudi._dry_run.journal import is_audited
 
 
@@ -25,7 +26,7 @@ class Escapes:
                 self._known.add(process)
                 continue
             with suppress(psutil.Error):
-                if not _has_loaded_torch(process):
+                if process.environ().get(DRY_RUN) == EXEMPT or not _has_loaded_torch(process):
                     continue
                 suspects.add(process)
                 if process in self._suspects:

@@ -64,7 +64,6 @@ def _environment() -> dict[str, str]:
             say(f"ignoring {name}={environment.pop(name)}: a dry run uses hpu in eager mode")
     # The last two stop installers that we do not see start, such as those in a shell script.
     environment.update(MPLBACKEND="agg", PYTHONBREAKPOINT="0", PIP_DRY_RUN="1", CONDA_DRY_RUN="1")
-    environment.pop("GDL_DRY_RUN", None)  # of a dry run that started this one
     paths = [str(_STARTUP), environment.get("PYTHONPATH")]
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     return environment
