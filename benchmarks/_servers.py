@@ -15,7 +15,7 @@ from torch_geometric.sampler import NeighborSampler, NodeSamplerInput
 
 import gdl_kit
 from gdl_kit import scale
-from gdl_kit.perf._runs.frameworks import import_dgl
+from gdl_kit.perf._compiler.lowering.dgl import Dgl
 
 FEATURES, HIDDEN, CLASSES = 128, 64, 16
 Infer = Callable[[Tensor], Tensor]
@@ -57,7 +57,7 @@ def pyg_inference(edge_index: Tensor, x: Tensor, sizes: list[int]) -> Infer:
 
 
 def dgl_inference(edge_index: Tensor, x: Tensor, sizes: list[int]) -> Infer:
-    dgl, convs = import_dgl(), []
+    dgl, convs = Dgl.load(), []
     graph = dgl.graph(tuple(edge_index), num_nodes=len(x)).formats("csc")
     sampler = dgl.dataloading.NeighborSampler(sizes[::-1])
     for layer in layers(pyg):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from benchmarks import _race
 from gdl_kit import scale
-from gdl_kit.perf._runs.frameworks import import_dgl
+from gdl_kit.perf._compiler.lowering.dgl import Dgl
 
 SIZES, BATCH, BATCHES = [15, 10, 5], 1024, 10
 CACHED, SERVED, REQUESTS = 0.2, 64, 200_000
@@ -45,7 +45,7 @@ def samplers(topology: scale.CSRTopo, edge_index: Tensor) -> dict[str, Callable[
             return edges
 
         found["pyg-lib"] = hop_by_hop
-    dgl = import_dgl()
+    dgl = Dgl.load()
     graph = dgl.graph(tuple(edge_index), num_nodes=topology.node_count).formats("csc")
     theirs = dgl.dataloading.NeighborSampler(SIZES[::-1])
     found["DGL"] = lambda seeds: sum(b.num_edges() for b in theirs.sample_blocks(graph, seeds)[2])
