@@ -44,6 +44,11 @@ def stays_on_card(request):
 
 @pytest.fixture(scope="session")
 def no_real_bridge():
+    """For tests of the emulated device: skips them where it cannot start."""
+    import torch
+
+    if torch.__version__ < "2.6.0a0":
+        pytest.skip("the emulated device needs torch 2.6 or later")
     if gdl_kit.device.has_gaudi_bridge() and not bridge.is_emulated():
         pytest.skip("the emulated device does not start beside Intel's bridge")
 

@@ -85,6 +85,7 @@ def test_changing_the_class_converts_torchs_layer():
     assert_same_state(ours, theirs)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.5.0a0", reason="a limit in docs/fixed-shapes.md")
 @pytest.mark.parametrize("block", ["inside", "around"])
 @pytest.mark.parametrize("converted", [False, True])
 def test_compiled_code_sees_each_new_mask_and_keeps_none(block, converted):

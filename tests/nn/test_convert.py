@@ -147,6 +147,7 @@ def test_a_converted_model_can_be_copied_and_saved():
         assert_close(run(twin, inputs), run(model, inputs))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.5.0a0", reason="Dynamo records the layer as one call")
 def test_a_model_that_was_compiled_first_uses_the_new_layers():
     graphs = []
     model = torch.compile(Embedding(5, 2), backend=lambda graph, _: graphs.append(graph) or graph)
