@@ -9,26 +9,22 @@ import sys
 from types import ModuleType
 from typing import Any
 
-# Where the modules of earlier releases are now. A folder takes its files with it.
+# Where the modules that an earlier release's pickles can name are now. An entry for a folder also
+# covers the files inside it. tests/released opens such pickles.
 _MOVED = {
-    "_dataset_files": "datasets._files",
     "_tables": "datasets._tables.readers",
     "ops._composite": "ops._scatter.composite",
-    "ops._groups": "ops._scatter.groups",
-    "ops._reduce": "ops._scatter.reductions",
-    "ops._rows": "ops._host.sorted_rows",
     "ops._segment_coo": "ops._scatter.sorted_index",
     "ops._segment_csr": "ops._scatter.ranges",
     "ops._spline": "ops._points.spline",
     "perf._display": "perf._views.display",
     "perf._language": "perf._compiler.language",
-    "perf._lowering": "perf._compiler.lowering",
     "perf._result": "perf._step.result",
     "perf._translate": "perf._compiler.translation",
 }
 
 
-def new_name(old: str) -> str | None:
+def _new_name(old: str) -> str | None:
     inside = old.removeprefix("gdl_kit.")
     if inside == old:
         return None
@@ -45,7 +41,7 @@ class _Finder:
     """Last on `sys.meta_path`, so it is asked only for a module that does not exist."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        new = new_name(name)
+        new = _new_name(name)
         if new is None or importlib.util.find_spec(new) is None:
             return None
         return importlib.machinery.ModuleSpec(name, self, loader_state=new)  # type: ignore[arg-type]
@@ -55,7 +51,8 @@ class _Finder:
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
-        # An empty module that forwards: an alias would have its files imported a second time.
+        # This empty module forwards each attribute. If it were an alias of a moved folder, the
+        # files in that folder would be imported a second time, under their old names.
         moved = importlib.import_module(module.__spec__.loader_state)
         vars(module).update(__getattr__=functools.partial(getattr, moved), __path__=[])
 

@@ -1,5 +1,6 @@
 """Every public name of a release still exists, takes the same arguments, and unpickles."""
 
+import importlib
 import json
 import pickle
 import pkgutil
@@ -59,3 +60,11 @@ def test_a_pickled_function_or_class_is_todays(entry):
 def test_each_way_to_break_a_caller_is_noticed(today, problems):
     released = parameters(lambda a, b=1, *, c=2: None)
     assert broken_calls(released, parameters(today)) == problems
+
+
+@pytest.mark.parametrize(
+    "name", ["gdl_kit.absent", "gdl_kit.ops._graph._absent", "gdl_kit.perf._language.absent"]
+)
+def test_a_module_that_never_existed_is_still_not_found(name):
+    with pytest.raises(ModuleNotFoundError, match=name):
+        importlib.import_module(name)
