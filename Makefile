@@ -1,6 +1,7 @@
 # Every target sets up what it needs. `make help` lists them.
 PYTHON ?= python3
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+# Not taken from the environment, where GitHub's runners give this name to a folder.
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 # Tools run as modules: one that .venv borrows from Intel's container has no script in .venv/bin.
 RUN := .venv/bin/python
 INSTALLED := .venv/.installed
@@ -9,11 +10,15 @@ LAB_ARGS ?=
 ROOT_ARGS := $(if $(filter 0,$(shell id -u)),--allow-root)
 # A Gaudi card serves one process at a time.
 JOBS ?= $(if $(shell command -v hl-smi),0,2)
+QUICK_TESTS = $(shell cat tools/quick_tests.txt)
+# Each stack is described in tools/versions/NAME.yml and installed in .versions/NAME.
+STACKS := oldest python312
+STACK_NOTEBOOKS := notebooks/gaudi/01_first_gcn.ipynb notebooks/gaudi/02_scatter_ops.ipynb
 
-.PHONY: help install lab test lint notebooks dry-run peers bench
+.PHONY: help install lab test test-quick test-versions lint notebooks dry-run peers bench
 
 help:  ## this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s %s\n", $$1, $$2}' Makefile
 
 install: $(INSTALLED)  ## create .venv with torch and the project
 
@@ -28,15 +33,31 @@ lab: $(INSTALLED)  ## open the handbook in JupyterLab
 test: $(INSTALLED) .venv/.browser  ## the tests, and every notebook under strict nbval
 	$(RUN) -m pytest --nbval -n $(JOBS) $(ARGS)
 
+test-quick: $(INSTALLED)  ## a sample of every package's tests, in about a minute
+	$(RUN) -m pytest -n $(JOBS) $(QUICK_TESTS) $(ARGS)
+
+test-versions: $(STACKS:%=.versions/%/.installed)  ## the quick tests and two notebooks on other stacks
+	for stack in $(STACKS); do \
+		GDL_DEVICE=cpu .versions/$$stack/bin/python -m pytest -n 2 \
+			$(QUICK_TESTS) $(STACK_NOTEBOOKS) $(ARGS) || exit; done
+
+.versions/%/.installed: tools/versions/%.yml tools/versions/requirements.txt pyproject.toml
+	$(if $(CONDA),,$(error make test-versions needs micromamba, mamba or conda on PATH))
+	rm -rf $(@D)
+	$(CONDA) env create --quiet --yes --prefix $(CURDIR)/$(@D) --file $<
+	$(@D)/bin/python -m pip install --quiet --no-compile -r tools/versions/requirements.txt
+	@touch $@
+
 .venv/.browser: | $(INSTALLED)
 	@test -n "$$GDL_BROWSER" || command -v chromium || command -v chromium-browser \
 		|| $(RUN) -m playwright install chromium \
 		|| echo "No browser could be installed: install Chromium to run the widget's test."
 	@touch $@
 
-lint: $(INSTALLED)  ## ruff on everything, mypy on the source
+lint: $(INSTALLED)  ## ruff on everything; the import rules and mypy on the source
 	$(RUN) -m ruff check
 	$(RUN) -m ruff format --check
+	$(RUN) -c "from importlinter.cli import lint_imports_command; lint_imports_command()"
 	$(RUN) -m mypy
 
 notebooks: $(INSTALLED)  ## refresh stored outputs; ARGS="--force FILE" redraws figures

@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 60
     env:
       GDL_BROWSER: /usr/bin/google-chrome # comes with the runner
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # spares gigabytes of CUDA
@@ -21,4 +21,7 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
+      - uses: mamba-org/setup-micromamba@v2 # for make test-versions
+        with:
+          init-shell: none
       - run: .ci/run
