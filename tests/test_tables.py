@@ -1,11 +1,13 @@
 """read_table and from_tables, on files as spreadsheets save them."""
 
 import csv
+import datetime
 import io
 import re
 import sys
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 import torch
@@ -41,6 +43,7 @@ def sample_graph(nodes=NODES, edges=EDGES):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 @pytest.mark.parametrize("form", ["plain", "spreadsheet", "frames"])
 def test_the_samples_give_this_graph(form):
     tables = {
@@ -86,6 +89,7 @@ SAME_TABLE = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 @pytest.mark.parametrize("form", SAME_TABLE)
 def test_ways_to_save_one_table(save, form):
     table = read_table(save(SAME_TABLE[form]), text="id", numbers="score")
@@ -168,11 +172,10 @@ BAD_TABLES = [
     (b"PK\x03\x04\x14\0", "a workbook (.xlsx"),
     (b"\x1f\x8b\x08", "gzip"),
     ("<!DOCTYPE html>", "HTML, XML or JSON"),
-    ("id,x\nabcdefghijk\0,1", "line 2 has a NUL byte"),
-    ("id,x\né,1\n".encode() + b"\xe9,2", "line 3: the byte 0xe9 is not valid utf-8"),
+    ("id,x\nabcdefghijklmnopqrstuvwxyz\0,1", "line 2 has a NUL byte"),
+    ("id,x\nabcdefghijk\0,1", "is not a CSV file, or is damaged"),
+    (b"id,x\na,1\n\x81,2", "line 3: the byte 0x81 is not valid cp1252"),
     (PLAIN.encode("utf-16")[:-1], "not valid utf-16"),
-    ("id,x\nМосква,1".encode("cp1251"), "line 2: this is not UTF-8"),
-    ("id,x\nMüller,1".encode("mac-roman"), "line 2: this is not UTF-8"),
 ]
 
 
@@ -195,6 +198,123 @@ def test_a_given_encoding_or_decimal_mark_is_obeyed(save):
     assert read_table(save("id\nМосква".encode("cp1251")), encoding="cp1251").id[2] == "Москва"
     with refused("'1.5' is not a number with a decimal comma"):
         read_table(save("id;x\na;1.5"), numbers="x", decimal=",")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id\nZoë".encode("cp1252"),
+        "id\nМосква".encode("cp1251"),
+        "id\nMüller".encode("mac-roman"),
+        "id\né\n".encode() + b"\xe9x",
+        b"id\n" + b"plain\n" * 50_000 + b"Jos\xe9",
+    ],
+    ids=["western", "cyrillic", "mac", "mixed", "only the last byte"],
+)
+def test_what_is_not_unicode_is_read_as_windows_1252_with_a_warning(save, content):
+    with pytest.warns(UserWarning, match="read as Windows-1252.*encoding=") as caught:
+        table = read_table(save(content))
+    assert table.id.tolist() == content.decode("cp1252").split()[1:]
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize(
+    ("text", "last"),
+    [
+        ("BMI,id\n21,a\n", "a"),  # "BM" also starts a bitmap
+        ("x,id\r\n1,a\r\n\x1a", "a"),
+        ("x,id\n" + "55.98,35\n" * 40, "35"),
+        ("x,id\n" + f"1,{'a' * 300}\n" * 1000 + "1,Zoë", "Zoë"),
+    ],
+    ids=["BMI", "ctrl-z", "digits", "late accent"],
+)
+def test_unicode_without_a_mark_is_read_without_a_warning(save, text, last, encoding):
+    assert read_table(save(text.encode(encoding))).id.iloc[-1] == last
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_given_encoding_draws_no_warning_and_yields_to_a_byte_order_mark(save):
+    for saved_as in ("cp1252", "utf-8-sig", "utf-16"):
+        assert read_table(save("id\nZoë".encode(saved_as)), encoding="cp1252").id[2] == "Zoë"
+
+
+def workbook(*sheets):
+    """Each sheet is a list of rows. A cell is a value, or a value and its number format."""
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for number, rows in enumerate(sheets, start=1):
+        sheet = book.create_sheet(f"Sheet{number}")
+        for row, cells in enumerate(rows, start=1):
+            for column, cell in enumerate(cells, start=1):
+                value, number_format = cell if isinstance(cell, tuple) else (cell, None)
+                written = sheet.cell(row, column, value)
+                written.number_format = number_format or written.number_format
+    book.save(content)
+    return content.getvalue()
+
+
+def test_a_workbook_gives_the_same_graph_as_its_csv_file(save):
+    frame = read_table(NODES, numbers=["age", "score"])
+    rows = [["People"], [], list(frame), *frame.to_numpy().tolist()]
+    data, expected = sample_graph(save(workbook(rows), "nodes.xlsx")), sample_graph()
+    assert data.node_names == IDS
+    for field in ("x", "y", "edge_index"):
+        assert data[field].equal(expected[field])
+
+
+def test_a_workbooks_ids_arrive_as_the_sheet_shows_them(save):
+    shown = {
+        "007": "007",
+        "7": 7.0,
+        "00042": (42, "00000"),
+        "NA": "NA",
+        "1": 1,
+        "TRUE": True,
+        "0.3": 0.1 + 0.2,
+        "123456789012345": 123456789012345,
+        "2024-03-01": datetime.date(2024, 3, 1),
+        "#N/A": "#N/A",
+    }
+    table = read_table(save(workbook([["id"], [], *([cell] for cell in shown.values())])))
+    assert table.id.tolist() == list(shown)
+    assert table.index[0] == 3
+
+
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+def test_a_workbooks_numbers_are_never_ambiguous(save, decimal):
+    path = save(workbook([["x"], [1.234], [(0.05, "0%")], [(1234.5, "#,##0")], [1e-20], ["2"]]))
+    values = read_table(path, numbers="x", decimal=decimal).x.tolist()
+    assert values == [1.234, 0.05, 1234.5, 1e-20, 2]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (["a"], "sheet 'Sheet1', row 2, column 'x': the cell is empty"),
+        (["a", "#DIV/0!"], "'#DIV/0!' is not a number"),
+        (["a", "1,234"], "could be 1234 or 1.234"),
+        ([123456789012345678, 1], "a long id that a spreadsheet has rounded"),
+    ],
+)
+def test_bad_workbooks(save, row, message):
+    with refused(message):
+        from_tables(save(workbook([["id", "x"], row])), NO_EDGES, features="x")
+
+
+def test_the_first_sheet_with_data_is_read(save):
+    with pytest.warns(UserWarning, match="'Sheet2' was read, and not 'Sheet3'"):
+        assert read_table(save(workbook([], [["id"], ["a"]], [["id"], ["b"]]))).id[2] == "a"
+    with refused("is empty"):
+        read_table(save(workbook([])))
+
+
+def test_a_workbook_without_openpyxl(save, monkeypatch):
+    path = save(workbook([["id"], ["a"]]))
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    with pytest.raises(ImportError, match="needs openpyxl"):
+        read_table(path)
 
 
 def test_total_may_be_a_name(save):

@@ -34,7 +34,7 @@ _BUNDLED: dict[str, Callable[[files.Arrays], Any]] = {
     "solubility": partial(files.molecules, "Solubility"),
     "umls": files.knowledge_graph,
 }
-# Our name: PyG's class, and the name it goes by there.
+# For each of our names, PyG's dataset class and the name that PyG uses.
 _DOWNLOADS = {
     "aids": ("TUDataset", "AIDS"),
     "cora-public": ("Planetoid", "Cora"),

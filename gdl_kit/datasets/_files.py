@@ -27,8 +27,9 @@ class DatasetError(RuntimeError):
 class Names:
     """The names of classes, relations, nodes or columns. It reads like a list of strings.
 
-    It is not one, because PyG takes any list as long as a graph has nodes or edges for one value
-    each: a subgraph would cut it up, and the samplers, which cannot index strings, would fail.
+    It is not a list, because PyG treats any list whose length equals the number of nodes or edges
+    as a node or edge attribute. Taking a subgraph would then drop some of the names, and the
+    samplers, which cannot index strings, would fail.
     """
 
     __module__ = "gdl_kit.datasets"  # saved graphs refer to the public name

@@ -1,4 +1,4 @@
-"""From the columns of a node table and an edge table to a graph's indices and classes."""
+"""Turns the columns of a node table and an edge table into a graph's indices and classes."""
 
 import re
 import unicodedata
@@ -35,8 +35,8 @@ def edge_ends(edges: Table, columns: Sequence[str], ids: Sequence[str], origin: 
         if len(unknown := np.flatnonzero(end < 0)):
             name = names[codes[unknown[0]]]
             problem = f"{quote(name)} is not an id in {origin}."
-            blurred = _blurred(name)
-            if alike := [known for known in ids if _blurred(known) == blurred]:
+            simplified = _simplified(name)
+            if alike := [known for known in ids if _simplified(known) == simplified]:
                 problem += f" Did you mean {quote(alike[0])}? Ids are compared as text."
             if len(unknown) > 1:
                 problem += f" This column has an unknown id in {len(unknown):,} rows."
@@ -82,7 +82,7 @@ def classes(nodes: Table, column: str) -> tuple[np.ndarray, list[str]]:
         names.sort(key=lambda name: float(name.replace(",", ".")))
     spellings: dict[str, str] = {}
     for name in names:
-        if (other := spellings.setdefault(_blurred(name), name)) != name:
+        if (other := spellings.setdefault(_simplified(name), name)) != name:
             there = nodes.row(first_row(codes, cells.index(other)))
             problem = f"{quote(name)} and, in {there}, {quote(other)} are read as two classes."
             place = nodes.error(first_row(codes, cells.index(name)), column, problem)
@@ -124,11 +124,11 @@ def _as_text(table: Table, column: str) -> tuple[np.ndarray, list[str]]:
 
 
 def _composed(name: str) -> str:
-    """Unicode spells é in two ways, which look the same."""
+    """Unicode can write é as one character or as two. This gives the form with one."""
     return unicodedata.normalize("NFC", name)
 
 
-def _blurred(name: str) -> str:
-    """What is left of a name after a spreadsheet or a typist has had it."""
+def _simplified(name: str) -> str:
+    """A name without its case, spaces, leading zeros or final .0, to find names that look alike."""
     plain = unicodedata.normalize("NFKC", name).casefold()
     return re.sub(r"^'?0*|[.,]0*$|\s|[\u200b-\u200f]", "", plain)

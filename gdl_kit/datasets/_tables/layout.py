@@ -1,4 +1,4 @@
-"""From a table's text to named columns of text: its separator, header and rows.
+"""Finds the separator, the header and the rows of a table, and gives named columns of text.
 
 The csv module splits the cells. pandas.read_csv would pad short rows, and lose the row numbers.
 """
@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gdl_kit.datasets._files import DatasetError
 from gdl_kit.datasets._tables.numbers import parse_number
@@ -22,8 +22,8 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totaal|totale):?", 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 30, 1_000_000
 
 
-class _Row(NamedTuple):
-    number: int  # as a spreadsheet counts: blank rows do, quoted line breaks do not
+class Row(NamedTuple):
+    number: int  # as in a spreadsheet: blank rows are counted, and quoted line breaks are not
     cells: tuple[str, ...]
 
     @property
@@ -32,7 +32,7 @@ class _Row(NamedTuple):
 
 
 def split_table(text: str, path: str, names: Sequence[str], numbers: Sequence[str]) -> Table:
-    """Every cell as text. The columns in `names` must exist, and get those spellings."""
+    """The table in a CSV file's text. The columns in `names` and `numbers` must exist."""
     wanted = [*names, *numbers]
     if declared := _SEPARATOR_LINE.match(text):  # Excel hides this line, so it is not a row
         separator, text = declared[1], text[declared.end() :]
@@ -41,6 +41,17 @@ def split_table(text: str, path: str, names: Sequence[str], numbers: Sequence[st
     rows = list(_rows(text, separator, path))
     if not rows or not text.strip(f"{_SEPARATORS} \r\n"):
         raise DatasetError(f"{path} is empty. A table starts with a row of column names.")
+    index, columns = split_columns(rows, path, wanted, separator)
+    return Table(import_pandas().DataFrame(columns, index=index, dtype=str), path, separator)
+
+
+def split_columns(
+    rows: Sequence[Row], path: str, wanted: Sequence[str], separator: str = ","
+) -> tuple[Any, dict[str, list[str]]]:
+    """The numbers of the rows below the header, as a pandas Index, and the cells of each column.
+
+    The `wanted` columns must exist, and are renamed to those spellings.
+    """
     start = _header_position(rows[:_SAMPLE_ROWS], wanted)
     header, body = rows[start], rows[start + 1 :]
     where = f"{path}, row {header.number}"
@@ -69,12 +80,10 @@ def split_table(text: str, path: str, names: Sequence[str], numbers: Sequence[st
             )
         columns[name] = cells
     _check_total(body, path)
-    pandas = import_pandas()
-    index = pandas.Index([row.number for row in body], name=ROW, dtype="int64")
-    return Table(pandas.DataFrame(columns, index=index, dtype=str), path, separator)
+    return import_pandas().Index([row.number for row in body], name=ROW, dtype="int64"), columns
 
 
-def _rows(text: str, separator: str, path: str) -> Iterator[_Row]:
+def _rows(text: str, separator: str, path: str) -> Iterator[Row]:
     """The rows that are not blank."""
     ends = rf"[{re.escape(separator)}\r\n]"
     space = rf"[^\S{re.escape(separator)}\r\n]"
@@ -87,7 +96,7 @@ def _rows(text: str, separator: str, path: str) -> Iterator[_Row]:
     try:
         for number, raw in enumerate(reader, start=1):
             if any(cells := tuple(map(str.strip, raw))):
-                yield _Row(number, cells)
+                yield Row(number, cells)
     except csv.Error as error:
         problem = "a quotation mark opens a cell but none ends it"
         if "field limit" in str(error):
@@ -98,11 +107,11 @@ def _rows(text: str, separator: str, path: str) -> Iterator[_Row]:
 
 
 def _separator(sample: str, path: str, wanted: Sequence[str], has_numbers: bool) -> str:
-    """The one that finds the most wanted columns, splits the header, and gives even rows."""
+    """The separator that finds the most wanted columns, splits the header and gives even rows."""
     merit = {}
     for separator in _SEPARATORS:
-        rows: list[_Row] = []
-        with suppress(DatasetError):  # a wrong separator, or the sample's end, breaks a quote
+        rows: list[Row] = []
+        with suppress(DatasetError):  # a wrong separator or the sample's end can break a quote
             rows.extend(islice(_rows(sample, separator, path), _SAMPLE_ROWS))
         if rows:
             header, *body = rows[_header_position(rows, wanted) :]
@@ -113,8 +122,10 @@ def _separator(sample: str, path: str, wanted: Sequence[str], has_numbers: bool)
         return max(_SEPARATORS, key=sample.count)
     top = max(merit.values())
     best = [separator for separator in merit if merit[separator] == top]
-    if not top[1]:
-        # One column. The commonest separator exposes ragged rows, but 1,5 is a number.
+    _, splits_header, _ = top
+    if not splits_header:
+        # The header has one column. Take the commonest separator, so that rows with more cells are
+        # reported, but not the comma if numbers are expected: 1,5 may be a number.
         return max(best, key=lambda mark: -1 if has_numbers and mark == "," else sample.count(mark))
     if len(best) > 1:
         raise DatasetError(
@@ -124,14 +135,15 @@ def _separator(sample: str, path: str, wanted: Sequence[str], has_numbers: bool)
     return best[0]
 
 
-def _matches(row: _Row, wanted: Sequence[str]) -> int:
+def _matches(row: Row, wanted: Sequence[str]) -> int:
     return len(set(map(loose, wanted)) & set(map(loose, row.cells))) if wanted else 0
 
 
-def _header_position(rows: Sequence[_Row], wanted: Sequence[str]) -> int:
-    """The row with the most wanted names, among those that only a title precedes.
+def _header_position(rows: Sequence[Row], wanted: Sequence[str]) -> int:
+    """The position of the row with the most wanted names, of those with at most a title above.
 
-    A title has one cell a row, or ends in a blank row. Anything else above a header may be data.
+    A title has one cell in each row, or ends in a blank row. Any other rows may be data, so the
+    header is not looked for below them.
     """
     candidates, widest = [0], rows[0].filled
     for position, row in enumerate(rows[1:], start=1):
@@ -141,8 +153,8 @@ def _header_position(rows: Sequence[_Row], wanted: Sequence[str]) -> int:
     return max(candidates, key=lambda position: _matches(rows[position], wanted))
 
 
-def _check_lengths(header: _Row, body: Sequence[_Row], separator: str, path: str) -> None:
-    # Even an empty surplus cell counts: it is what 1,5 without quotes leaves in a row like a,1,5,
+def _check_lengths(header: Row, body: Sequence[Row], separator: str, path: str) -> None:
+    # Even an empty extra cell is an error. An unquoted 1,5 leaves one if the last column is empty.
     named = max(position for position, name in enumerate(header.cells, start=1) if name)
     usual = len(header.cells)
     if all(len(row.cells) != usual for row in body):
@@ -155,21 +167,25 @@ def _check_lengths(header: _Row, body: Sequence[_Row], separator: str, path: str
                 advice = f"An empty cell needs its {separator!r} too; delete notes below the table"
             elif header.filled == 1:
                 advice += ", and delete any title above the header"
+            expected = "1 cell" if usual == 1 else f"{usual} cells"
             raise DatasetError(
-                f"{path}, row {row.number}: expected {usual} cell{'s' * (usual > 1)} and found "
+                f"{path}, row {row.number}: expected {expected} and found "
                 f"{len(row.cells)}, in {quote(separator.join(row.cells))}. {advice}."
             )
 
 
-def _check_repeated_header(header: _Row, body: Sequence[_Row], path: str) -> None:
-    if header.filled > 1:  # in one column, it may as well be a name
+def _check_repeated_header(header: Row, body: Sequence[Row], path: str) -> None:
+    if header.filled > 1:  # in a table of one column, the same word may be a node's name
         for row in body:
             if row.cells == header.cells:
                 raise DatasetError(f"{path}, row {row.number}: the header again. Delete this row.")
 
 
-def _check_total(body: Sequence[_Row], path: str) -> None:
-    """A row of totals would pass for one more node. The word alone may be a node's name."""
+def _check_total(body: Sequence[Row], path: str) -> None:
+    """Refuse a last row of totals, which would be read as one more node.
+
+    A node may be called "total", so the row must also hold a column's sum or an unusual gap.
+    """
     if len(body) < 3:
         return
     *above, last = body

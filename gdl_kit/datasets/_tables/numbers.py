@@ -1,4 +1,4 @@
-"""From columns of text to numbers, with a decimal point or a decimal comma, and no guess."""
+"""Reads columns of text as numbers with a decimal point or comma, and refuses ambiguous ones."""
 
 import re
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ def parse_number(cell: str, decimal: str) -> float | None:
 
 
 class _TextColumn:
-    """Each distinct cell read both ways; NaN where it is no number that way."""
+    """A column's distinct cells, read with each decimal mark. A failed reading is NaN."""
 
     def __init__(self, table: Table, name: str, marks: str) -> None:
         self.table, self.name = table, name
@@ -44,7 +44,7 @@ class _TextColumn:
         valid = {mark: ~np.isnan(values) for mark, values in self.values.items()}
         if (bad := ~np.any(list(valid.values()), axis=0)).any():
             raise self._not_a_number(int(bad.argmax()), marks)
-        # The first cell that can be read with only this mark.
+        # For each mark, the first cell that can be read with that mark only.
         self.proof = {
             mark: int(only.argmax())
             for mark in marks
@@ -67,7 +67,8 @@ class _TextColumn:
         point, comma = self.values["."], self.values[","]
         marks = set(self.proof) or marks_elsewhere
         mark = next(iter(marks)) if len(marks) == 1 else None
-        # 1,250 beside 1.5 may be a slip, so it takes a cell like 1,250.5 to show thousands.
+        # 1,250 beside 1.5 may be a typing error. Only a cell like 1,250.5 proves that the column
+        # has thousands separators.
         grouped = mark in self.proof and any(
             _OTHER[mark] in str(self.cells[i])
             for i in np.flatnonzero(np.isnan(self.values[_OTHER[mark]]))
@@ -82,7 +83,7 @@ class _TextColumn:
         return self.values[mark or "."][self.codes]
 
     def _read(self, mark: str) -> np.ndarray:
-        # A DataFrame's column may mix text with Python's numbers, which print with a point.
+        # A DataFrame or a workbook may mix text with Python's numbers, which print with a point.
         values = [
             parse_number(cell, mark) if isinstance(cell, str) else parse_number(str(cell), ".")
             for cell in self.cells
@@ -105,7 +106,7 @@ class _TextColumn:
 def read_numbers(
     table: Table, names: Sequence[str], decimal: str | None, dtype: type[np.floating]
 ) -> np.ndarray:
-    """`[rows, names]`, all finite."""
+    """An array of shape `[rows, len(names)]`. Every value in it is finite."""
     texts = {
         name: _TextColumn(table, name, decimal or ".,")
         for name in names

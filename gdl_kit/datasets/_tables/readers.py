@@ -10,8 +10,7 @@ from torch_geometric.data import Data
 
 from gdl_kit.datasets._files import DatasetError, Names
 from gdl_kit.datasets._tables import graph
-from gdl_kit.datasets._tables.encoding import read_text
-from gdl_kit.datasets._tables.layout import split_table
+from gdl_kit.datasets._tables.files import read_file
 from gdl_kit.datasets._tables.numbers import read_numbers
 from gdl_kit.datasets._tables.table import Table, column_names, find_columns, import_pandas
 
@@ -27,24 +26,27 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
 ) -> "DataFrame":
-    """Read a CSV file as a spreadsheet saved it. The index is the spreadsheet's row number.
+    """Read a CSV or .xlsx file. The result's index is the spreadsheet's row number.
 
     Every cell stays text, so 007 is not 7 and NA is a name, except in the `numbers` columns.
 
     Args:
-        path: a local file of at most 50 MB.
+        path: a local file of at most 50 MB. Of a workbook, the first sheet with data is read.
         text: columns that must exist. Here and in `numbers`, case, spaces, "-" and "_" do not
             matter, and the result has your spelling. Other columns are kept, as text.
         numbers: columns to read as float64. Each of their cells must hold a number.
         decimal: the decimal mark, for a file that does not show what 1,234 means.
-        encoding: for a file that is not UTF-8, UTF-16 or Windows-1252.
+        encoding: the encoding of a CSV file that is not in UTF-8, UTF-16 or UTF-32. Without it,
+            such a file is read as Windows-1252, with a warning.
 
     Raises:
-        DatasetError: the file cannot be read without a guess. It names the row and column.
+        DatasetError: the file is malformed or ambiguous. The message names the row and column.
     """
     _check_decimal(decimal)
     text, numbers = column_names("text", text), column_names("numbers", numbers)
-    table = _from_file(path, text, numbers, encoding)
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"Expected the path of a CSV or .xlsx file, not a {type(path).__name__}.")
+    table = _table("path", path, text, numbers, encoding)
     values = read_numbers(table, numbers, decimal, np.float64)
     columns = dict(table.frame.items()) | dict(zip(numbers, values.T, strict=True))
     return import_pandas().DataFrame(columns, index=table.frame.index)
@@ -88,7 +90,7 @@ def from_tables(
         decimal, encoding: as in `read_table`, for both tables.
 
     Raises:
-        DatasetError: a table cannot be read without a guess. It names the row and column.
+        DatasetError: a table is malformed or ambiguous. The message names the row and column.
     """
     _check_decimal(decimal)
     features = column_names("features", features)
@@ -124,22 +126,13 @@ def _check_decimal(decimal: str | None) -> None:
         raise ValueError(f"decimal is '.' or ',', not {decimal!r}.")
 
 
-def _from_file(
-    path: Any, text: Sequence[str], numbers: Sequence[str], encoding: str | None
-) -> Table:
-    import_pandas()  # fail before the file is read
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"Expected the path of a CSV file, not a {type(path).__name__}.")
-    path = os.fsdecode(path)
-    return split_table(read_text(path, encoding), path, text, numbers)
-
-
 def _table(
     role: str, given: Any, text: Sequence[str], numbers: Sequence[str], encoding: str | None
 ) -> Table:
+    pandas = import_pandas()  # if it is missing, fail before the file is read
     if isinstance(given, str | os.PathLike):
-        return _from_file(given, text, numbers, encoding)
-    if not isinstance(given, import_pandas().DataFrame):
+        return read_file(os.fsdecode(given), text, numbers, encoding)
+    if not isinstance(given, pandas.DataFrame):
         raise TypeError(f"{role} is a path or a DataFrame, not a {type(given).__name__}.")
     origin = f"the {role} DataFrame"
     found = find_columns([str(name) for name in given.columns], [*text, *numbers], origin)

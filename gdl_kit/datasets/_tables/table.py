@@ -1,4 +1,4 @@
-"""A user's table in memory: it finds its columns, and says where a bad cell is."""
+"""A user's table in memory, with helpers that find its columns and report a bad cell's place."""
 
 import difflib
 import re
@@ -36,7 +36,10 @@ class Table:
         return DatasetError(f"{self.origin}, {self.row(position)}, column {column!r}: {problem}")
 
     def distinct(self, column: str) -> tuple[np.ndarray, list[Any]]:
-        """A code for each row, and each code's cell, in order of appearance. A gap is ""."""
+        """Each row's code, and the distinct cells that the codes index, in order of appearance.
+
+        A missing value becomes "".
+        """
         cells = self.frame[column].astype(object)
         try:
             codes, distinct = import_pandas().factorize(cells.where(cells.notna(), ""))
@@ -59,7 +62,7 @@ def column_names(argument: str, value: str | Iterable[str]) -> list[str]:
 
 
 def loose(header: str) -> str:
-    """A header without what people vary: case, spaces, "-" and "_"."""
+    """A column name in lower case and without spaces, "-" or "_", for comparing names."""
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", header).casefold())
 
 
