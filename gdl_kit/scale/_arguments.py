@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from gdl_kit import device as devices
-from gdl_kit.ops._host.arrays import to_array
-from gdl_kit.ops._sampling.inputs import check_range
+from gdl_kit._internal.checks import check_range
+from gdl_kit.ops._for_kit import to_array
 
 Device = int | str | torch.device | None
 
 
 def as_device(device: Device) -> torch.device:
-    """A number is a GPU, as in Quiver. Without GPUs it is this process's one device."""
+    """A number selects that GPU, as in Quiver. Without GPUs it means the current device."""
     if device is not None and not isinstance(device, int):
         return torch.device(device)
     current = devices.current()
@@ -32,7 +32,7 @@ def as_integers(name: str, values: Any) -> np.ndarray:
     """An int64 array of any shape."""
     array = to_array(values) if isinstance(values, Tensor) else np.asarray(values)
     if array.size and array.dtype.kind not in "iu":
-        hint = "; mask.nonzero().flatten() turns a mask into ids" * (array.dtype.kind == "b")
+        hint = "; mask.nonzero().flatten() turns a mask into ids" if array.dtype == bool else ""
         raise TypeError(f"expected {name} to hold integer ids, got {array.dtype}{hint}")
     return array.astype(np.int64, order="C", copy=False)
 
@@ -69,12 +69,6 @@ def as_fan_outs(sizes: Sequence[int]) -> tuple[int, ...]:
             f"expected sizes to be a list with a fan-out for each hop, -1 for all; got {sizes!r}"
         )
     return tuple(map(int, listed))
-
-
-def as_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"expected {name} to be a whole number from {least}, got {value!r}")
-    return int(value)
 
 
 def as_bytes(name: str, size: Any) -> int:

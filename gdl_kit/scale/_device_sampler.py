@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gdl_kit.ops._scatter.safe_gather import gather
+from gdl_kit.ops._for_kit import safe_gather
 from gdl_kit.scale._arguments import as_nodes
 from gdl_kit.scale._sample import Adj, Sample
 from gdl_kit.scale._topology import CSRTopo
@@ -29,17 +29,17 @@ class DeviceSampler:
         self._sizes, self._device, self._count = sizes, device, topology.node_count
         self._first = _upload(topology.indptr, device)
         self._degree = _upload(topology.degree, device)
-        # One entry more, for empty slots to read.
+        # Each table gets one extra entry, which the unused slots read.
         self._indices = _upload(F.pad(topology.indices, (0, 1)), device)
         self._eid = _upload(F.pad(topology.eid, (0, 1), value=-1), device)
 
     def sample(self, targets: Any, generator: torch.Generator | None) -> Sample:
-        # Ids that are on the device already are left to torch: checking them would wait for it.
+        # Ids that are already on the device are not checked, because that would synchronise it.
         if not (isinstance(targets, Tensor) and not targets.is_cpu and targets.dim() == 1):
             targets = torch.from_numpy(as_nodes("input_nodes", targets, self._count))
         elif targets.dtype not in (torch.int32, torch.int64):
             raise TypeError(f"expected input_nodes to hold integer ids, got {targets.dtype}")
-        spare = len(targets)  # the place of the target that padding edges enter
+        spare = len(targets)  # the position of an extra target, to which padding edges point
         if (slots := (spare + 1) * math.prod(size + 1 for size in self._sizes)) > MAX_SLOTS:
             raise ValueError(
                 f"{spare} targets with fan-outs {list(self._sizes)} need {slots:,} slots, and the "
@@ -64,25 +64,28 @@ class DeviceSampler:
 
 
 def _upload(table: Tensor, device: torch.device) -> Tensor:
-    """For Gaudi as int32 if that holds it, or `gather` would split the whole table at each hop."""
+    """Copy a table to the device, on Gaudi as int32 if its values fit.
+
+    There, `safe_gather` would have to split a whole int64 table into narrower parts at each hop.
+    """
     if device.type == "hpu" and torch.equal(table.int().long(), table):
         table = table.int()
     return table.to(device)
 
 
 def _read(table: Tensor, at: Tensor) -> Tensor:
-    return gather(table, 0, at).long()
+    return safe_gather(table, 0, at).long()
 
 
 def _offsets(degree: Tensor, size: int, generator: torch.Generator | None) -> Tensor:
-    """`[nodes, size]`, distinct in each row: Floyd's selection, for all the rows at once.
+    """Random offsets `[nodes, size]`, distinct within each row, drawn by Floyd's algorithm.
 
     A row with fewer neighbours than `size` is treated as having `size`, and comes out in order.
     """
     shape, steps = (len(degree), size), torch.arange(size, device=degree.device)
     if generator is None:
         bits = torch.randint(2**31 - 1, shape, device=degree.device)
-    else:  # drawn on the host, so that a seed gives one sample on every device
+    else:  # drawn on the host, so that a seed gives the same sample on every device
         bits = torch.randint(2**31 - 1, shape, generator=generator).to(degree.device)
     top = (degree - size).clamp(min=0) + steps
     draws = bits % (top + 1)

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import as_count
 from gdl_kit.scale import _exchange
-from gdl_kit.scale._arguments import Device, as_count, as_device, as_nodes
+from gdl_kit.scale._arguments import Device, as_device, as_nodes
 from gdl_kit.scale._feature import Feature
 from gdl_kit.scale._lookup import as_rows, take
 
@@ -18,7 +19,7 @@ class PartitionInfo:
     """Where each node's row is kept. As in Quiver, a rank is called a host.
 
     Args:
-        device: where lookups arrive.
+        device: where the rows of a lookup are placed.
         host, hosts: this rank, and how many there are.
         global2host: each node's owner.
         replicate: nodes of other ranks that this one keeps a copy of.
@@ -60,14 +61,14 @@ class DistFeature:
     """`feature[ids]` is `x[ids]`, although this rank holds only `x[info.local_ids]`.
 
     Every rank must make each lookup at the same time, with no ids if it needs none. A bad id on
-    one rank raises on all of them.
+    one rank raises an exception on all of them.
 
     Args:
         feature: this rank's rows, as a `Feature` or a tensor.
         comm: a process group; by default the whole job.
 
     Attributes:
-        hits: the rows so far that were "local" and "remote".
+        hits: how many of the rows served so far were "local", and how many "remote".
     """
 
     def __init__(self, feature: Feature | Tensor, info: PartitionInfo, comm: Any = None) -> None:
@@ -77,9 +78,12 @@ class DistFeature:
                 f"and holds {len(feature)}"
             )
         if isinstance(feature, Tensor) and feature.requires_grad:
-            raise ValueError("no gradient travels back to other ranks: give it x.detach()")
+            raise ValueError("a DistFeature passes no gradients to other ranks: give it x.detach()")
         if isinstance(feature, Feature) and feature._ranks > 1:
-            raise ValueError("each rank has other rows here, so their caches cannot be split")
+            raise ValueError(
+                "each rank of a DistFeature holds different rows, so the ranks cannot share a "
+                'cache: use cache_policy="device_replicate"'
+            )
         if info.hosts > 1:
             _exchange.check_group(info.host, info.hosts, comm)
             _exchange.check_same("global2host", info.global2host.numpy(), info.device, comm)
@@ -101,7 +105,7 @@ class DistFeature:
             if info.hosts > 1:
                 _exchange.give_up(info.device, self.comm)
             raise
-        distinct, inverse = np.unique(ids.reshape(-1), return_inverse=True)  # each travels once
+        distinct, inverse = np.unique(ids.reshape(-1), return_inverse=True)  # fetch each row once
         wanted, positions = info.dispatch(distinct)
         own, wanted[info.host] = wanted[info.host], wanted[info.host][:0]
         rows, order = self._local(own), [positions.pop(info.host), *positions]

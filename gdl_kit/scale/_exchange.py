@@ -1,4 +1,4 @@
-"""Ranks asking each other for rows."""
+"""The collective operations with which ranks ask each other for rows."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def check_group(rank: int, ranks: int, group: Any) -> None:
 def exchange(
     wanted: list[np.ndarray], serve: Callable[[Tensor], Tensor], device: torch.device, group: Any
 ) -> Tensor:
-    """The rows that `wanted[r]` names on each rank `r`, joined. Every rank must call it."""
+    """Fetch the rows `wanted[r]` from each rank `r`, concatenated. Every rank must call it."""
     asked = [len(ids) for ids in wanted]
     owed = _swap_counts(asked, device, group)
     if min(owed) < 0:
@@ -37,14 +37,17 @@ def exchange(
 
 
 def check_same(what: str, array: np.ndarray, device: torch.device, group: Any) -> None:
-    """Ranks that disagree about where rows are would get wrong ones. Every rank must call it."""
+    """Raise unless `array` is the same on all ranks. Every rank must call it.
+
+    Ranks that disagreed about where the rows are would silently get wrong rows.
+    """
     digest = zlib.crc32(np.ascontiguousarray(array).data) >> 1
     if len(set(_swap_counts([digest] * dist.get_world_size(group), device, group))) > 1:
         raise ValueError(f"{what} differs between the ranks: work it out once, and share it")
 
 
 def give_up(device: torch.device, group: Any) -> None:
-    """In place of `exchange`, for a rank that is about to raise: the others would wait for ever."""
+    """Call this in place of `exchange` before raising, or the other ranks would wait for ever."""
     _swap_counts([-1] * dist.get_world_size(group), device, group)
 
 
@@ -62,7 +65,9 @@ def _swap(
     own = dist.get_rank(group)
     before, after = sum(sending[:own]), sum(receiving[:own])
     sent = torch.cat([sent[:before], sent.new_zeros(1, *sent.shape[1:]), sent[before:]])
-    sending, receiving = ([n + (r == own) for r, n in enumerate(c)] for c in (sending, receiving))
+    sending, receiving = list(sending), list(receiving)
+    sending[own] += 1
+    receiving[own] += 1
     received = sent.new_empty(sum(receiving), *sent.shape[1:])
     dist.all_to_all_single(received, sent, receiving, sending, group)
     return torch.cat([received[:after], received[after + 1 :]])

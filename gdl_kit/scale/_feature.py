@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import as_count
 from gdl_kit.scale import _exchange
-from gdl_kit.scale._arguments import Device, as_bytes, as_count, as_device, as_weights
+from gdl_kit.scale._arguments import Device, as_bytes, as_device, as_weights
 from gdl_kit.scale._feature_file import FeatureFile
 from gdl_kit.scale._lookup import as_rows, merge, take
 from gdl_kit.scale._topology import CSRTopo, check_topology
@@ -29,15 +30,17 @@ class Feature:
         device_list: each rank's device; by default the one that `setup()` chose.
         device_cache_size: bytes on each device, such as `"200M"`.
         cache_policy: "device_replicate" caches the same rows on every rank.
-            "p2p_clique_replicate" deals the hottest rows out among the ranks, so that together
+            "p2p_clique_replicate" divides the most-read rows among the ranks, so that together
             they hold more. Every rank must then make each lookup at the same time.
-        csr_topo: ranks rows by the edges along which they can be sampled.
-        probability: ranks rows by this instead, such as `access_probability`'s result. With
-            neither, the first rows are cached. If the cache is split, all ranks give the same.
-        host_cache_size: bytes of host memory for the next hottest rows of a file.
+        csr_topo: if given, the rows of the nodes with the highest out-degree are cached.
+        probability: if given, the rows with the highest values are cached instead. Use the result
+            of `access_probability`, for example. With neither argument, the first rows are cached.
+            If the cache is divided among ranks, all of them must give the same values.
+        host_cache_size: for features in a file, the bytes of host memory that cache the most-read
+            rows after those on the device.
 
     Attributes:
-        hits: the rows served so far by "device", "peer", "host" and "file".
+        hits: the number of rows served so far by each of "device", "peer", "host" and "file".
 
     >>> feature = Feature(0, ["cpu"], device_cache_size=16).from_cpu_tensor(torch.arange(10, 15))
     >>> feature[[1, 4]], feature.hits["device"]
@@ -65,8 +68,10 @@ class Feature:
         self.device = as_device(None if device_list is None else device_list[rank])
         self._ranks = 1
         if cache_policy == "p2p_clique_replicate":
-            grouped = torch.distributed.is_initialized() and torch.distributed.get_world_size()
-            self._ranks = len(device_list) if device_list else grouped or 1
+            if device_list:
+                self._ranks = len(device_list)
+            elif torch.distributed.is_initialized():
+                self._ranks = torch.distributed.get_world_size()
         if self._ranks > 1:
             _exchange.check_group(rank, self._ranks, None)
         if csr_topo is not None:
@@ -79,7 +84,7 @@ class Feature:
         self.reset_hits()
 
     def from_cpu_tensor(self, cpu_tensor: Tensor) -> Feature:
-        """Fill it. The tensor itself is the host tier, so do not change it afterwards."""
+        """Fill it from a tensor. The tensor is not copied, so do not change it afterwards."""
         if not isinstance(cpu_tensor, Tensor) or cpu_tensor.layout != torch.strided:
             raise TypeError(
                 f"expected a dense tensor, got {type(cpu_tensor).__name__}; see from_mmap"
@@ -142,7 +147,11 @@ class Feature:
         return self._source
 
     def _place(self, source: Tensor | FeatureFile) -> Feature:
-        """A row's place is its rank by heat: the first are on devices, the next in host memory."""
+        """Sort the rows by how often they are read, and cache the first ones.
+
+        A row's place is its position in that order. The first `_hot` places are on devices, and
+        the next are in host memory.
+        """
         if len(source.shape) == 0:
             raise ValueError("expected features with a row for each node, got a single number")
         count = source.shape[0]

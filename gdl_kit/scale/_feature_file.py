@@ -1,4 +1,4 @@
-"""Rows of a memory-mapped file. Mapped read-only, they are the page cache's and not the heap's."""
+"""Rows of a file that is mapped read-only, so that they stay in the page cache, off the heap."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class FeatureFile:
         return torch.from_numpy(np.ascontiguousarray(self._array[rows], self._native))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A child process maps the file again, where pickle would copy all of it."""
+        """Make a child process map the file again. By default, pickle would copy all of it."""
         given = self._given
         if isinstance(given, np.memmap) and isinstance(given.base, mmap.mmap) and given.mode != "c":
             order = "C" if given.flags.c_contiguous else "F"

@@ -18,7 +18,10 @@ _OUTCOMES = ("answered", "failed", "cancelled", "invalid", "refused")
 
 
 def create_app(server: InferenceServer, hosts: Sequence[str]) -> FastAPI:
-    """`hosts` are the names that requests may use, which keeps web pages off a loopback server."""
+    """The web application, which accepts only requests addressed to one of `hosts`.
+
+    That check stops a web page from reaching a loopback server through DNS rebinding.
+    """
     app = FastAPI(title="gdl-kit serve", docs_url=None, redoc_url=None, openapi_url=None)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts))
 
@@ -26,22 +29,22 @@ def create_app(server: InferenceServer, hosts: Sequence[str]) -> FastAPI:
     async def predict(request: Request) -> JSONResponse:
         nodes = _nodes_in(await _body_of(request), min(MAX_NODES, server.max_queue))
         count = server.node_count
-        stray = next((node for node in nodes if not 0 <= node < count), None)
+        unknown = next((node for node in nodes if not 0 <= node < count), None)
         try:
             output = await asyncio.wrap_future(server.submit(nodes))
         except (Overloaded, ServerClosed) as error:
             raise HTTPException(503, str(error), {"Retry-After": "1"}) from None
         except Exception as error:
-            if stray is not None:
+            if unknown is not None:
                 raise HTTPException(
-                    422, f"there is no node {stray}: ids end at {count - 1}"
+                    422, f"there is no node {unknown}: ids end at {count - 1}"
                 ) from None
             raise HTTPException(
                 500, f"the model failed: {type(error).__name__}: {error}"
             ) from error
         rows = output.tolist()
         return JSONResponse(
-            {"nodes": nodes, "outputs": rows if output.isfinite().all() else _finite(rows)}
+            {"nodes": nodes, "outputs": rows if output.isfinite().all() else _finite_or_none(rows)}
         )
 
     @app.get("/health")
@@ -84,10 +87,10 @@ def _nodes_in(body: bytes, most: int) -> list[int]:
     return nodes
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no NaN."""
+def _finite_or_none(value: Any) -> Any:
+    """Replace NaN and infinity with None, because JSON cannot hold them."""
     if isinstance(value, list):
-        return list(map(_finite, value))
+        return list(map(_finite_or_none, value))
     return value if math.isfinite(value) else None
 
 

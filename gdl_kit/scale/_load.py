@@ -14,7 +14,7 @@ from gdl_kit.scale._arguments import as_integers
 from gdl_kit.scale._requests import Overloaded
 
 MAX_REQUESTS = 50_000_000
-_TICK = 0.0005  # seconds; arrivals wait up to about this long, and that wait counts
+_TICK = 0.0005  # seconds between rounds of sending; a request's wait for one counts as latency
 
 
 class Load(NamedTuple):
@@ -25,7 +25,7 @@ class Load(NamedTuple):
     refused: int
     failed: int
     lost: int
-    per_second: float  # answers, from the start to the last of them
+    per_second: float  # answers a second, from the start until the last answer
     p50_ms: float
     p99_ms: float
 
@@ -41,7 +41,8 @@ def poisson_load(
 ) -> Load:
     """Send `rate` requests a second at random times, whether or not answers come.
 
-    Latency runs from when a request was due, so a server that holds up the sender pays for it.
+    Latency is measured from when a request was due to be sent, so it includes any time for which
+    the server held up the sender.
 
     Args:
         submit: such as `InferenceServer.submit`. It may raise `Overloaded`.
@@ -70,7 +71,7 @@ def poisson_load(
     deadline = clock() + patience
     while np.isinf(ended).any() and clock() < deadline:
         time.sleep(0.01)
-    final = ended.copy()  # late answers still write to the other
+    final = ended.copy()  # late answers may still write to `ended`
     good = np.isfinite(final) & (final >= 0)
     counts = [int(which.sum()) for which in (good, final == -1, np.isnan(final), np.isinf(final))]
     answered, refused, failed, lost = counts

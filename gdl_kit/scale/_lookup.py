@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host.arrays import to_array, to_tensor
-from gdl_kit.ops._host.sorted_rows import suits_host
+from gdl_kit.ops._for_kit import take_rows_on_host, to_array
 from gdl_kit.scale._arguments import as_integers
 
 
@@ -33,32 +32,35 @@ def as_rows(index: Any, count: int) -> np.ndarray:
 
 
 def take(table: Tensor, rows: np.ndarray) -> Tensor:
-    if table.dim() == 2 and table.is_contiguous() and suits_host(table, 2**62):
-        from gdl_kit.ops._host.kernels.blocks import copy_rows  # it asks for each row ahead of time
-
-        values = to_array(table)
-        out = np.empty((len(rows), values.shape[1]), values.dtype)
-        if not table.requires_grad and copy_rows(values, rows, out):
-            return torch.from_numpy(out)
-    return table.index_select(0, to_tensor(rows, table.device))
+    """`table[rows]`, on the table's device."""
+    taken = take_rows_on_host(table, rows)
+    if taken is None:
+        taken = table.index_select(0, torch.from_numpy(rows).to(table.device))
+    return taken
 
 
 def merge(parts: Sequence[tuple[np.ndarray, Tensor, np.ndarray | None]], count: int) -> Tensor:
-    """`count` rows from parts `(positions, table, its rows or None for all in turn)`."""
+    """Assemble `count` rows from several tables.
+
+    Each part is `(positions, table, rows)`, and means `result[positions] = table[rows]`. If `rows`
+    is None, the table's rows are taken in order.
+    """
     filled = [part for part in parts if len(part[0])] or parts[:1]
     if len(filled) == 1:
         _, table, rows = filled[0]
         return table[:count] if rows is None else take(table, rows)
     result = None
     for positions, table, rows in filled:
-        # Whole-size reads and a choice, not a scatter, so that shapes do not follow the hits.
+        # Read `count` rows from every table and choose among them. With a scatter, the shapes would
+        # depend on the number of cache hits.
         source = np.zeros(count, np.int64)
         source[positions] = np.arange(len(positions)) if rows is None else rows
         own = np.zeros([count] + [1] * (table.dim() - 1), bool)
         own[positions] = True
         spread = take(table, source)
-        result = (
-            spread if result is None else torch.where(to_tensor(own, table.device), spread, result)
-        )
+        if result is None:
+            result = spread
+        else:
+            result = torch.where(torch.from_numpy(own).to(table.device), spread, result)
     assert result is not None
     return result

@@ -13,14 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.scale._arguments import as_count, as_fan_outs, as_weights
+from gdl_kit._internal.checks import as_count
+from gdl_kit.scale._arguments import as_fan_outs, as_weights
 from gdl_kit.scale._topology import CSRTopo, check_topology
 
 
 def sampled_graph_size(csr_topo: CSRTopo, sizes: Sequence[int]) -> Tensor:
-    """PSGS: for each target, the expected number of nodes in its sample, repeats included.
+    """For each target, the expected number of nodes in its sample, repeats included.
 
-    A batch scores the sum over its targets. That bounds its distinct nodes from above.
+    Quiver calls this the probabilistic sampled sub-graph size (PSGS). The sum over a batch's
+    targets is an upper bound on the expected number of distinct nodes in its sample.
 
     >>> sampled_graph_size(CSRTopo(torch.tensor([[1, 2, 3], [0, 0, 1]])), [1, 1])
     tensor([3.5000, 3.0000, 1.0000, 1.0000], dtype=torch.float64)
@@ -35,13 +37,14 @@ def sampled_graph_size(csr_topo: CSRTopo, sizes: Sequence[int]) -> Tensor:
 def access_probability(
     csr_topo: CSRTopo, sizes: Sequence[int], requests: Any = None, batch_size: int = 1
 ) -> Tensor:
-    """FAP: for each node, the chance that a batch reads its features.
+    """For each node, the probability that a batch reads its features.
 
-    It treats draws as independent, which they nearly are: on real graphs it runs a little high.
+    Quiver calls this the feature access probability (FAP). The formula treats the draws as
+    independent. They are only nearly so, and on real graphs the result is a little too high.
 
     Args:
-        requests: how often each node is a target, on any scale; by default all alike.
-        batch_size: the targets in a batch, drawn independently.
+        requests: how often each node is a target, on any scale; by default all equally often.
+        batch_size: the number of targets in a batch, which are drawn independently.
     """
     check_topology(csr_topo)
     count = csr_topo.node_count
@@ -54,7 +57,7 @@ def access_probability(
 
 
 def spread_probability(topology: CSRTopo, sizes: Sequence[int], start: np.ndarray) -> Tensor:
-    """From each node's chance of being a target to its chance of being reached."""
+    """Each node's probability of being reached, given its probability `start` of being a target."""
     backwards, chance = _adjacency(topology).T, start
     with np.errstate(divide="ignore"):  # a certain draw has a log of minus infinity
         for fan_out in sizes:
@@ -64,7 +67,7 @@ def spread_probability(topology: CSRTopo, sizes: Sequence[int], start: np.ndarra
 
 
 def typical_shape(topology: CSRTopo, sizes: Sequence[int]) -> tuple[list[float], list[float]]:
-    """A target's mean nodes at each level, and edges in each hop, innermost first."""
+    """The mean numbers of nodes at each level and edges in each hop, from one target outwards."""
     depths = range(1, len(sizes) + 1)
     nodes = [1.0, *(sampled_graph_size(topology, sizes[:k]).mean().item() for k in depths)]
     return nodes, np.diff(nodes).tolist()

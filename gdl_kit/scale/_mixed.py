@@ -1,4 +1,4 @@
-"""One epoch, shared between the host's sampler and the device's."""
+"""Shares the sampling of an epoch between the host and the device."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from gdl_kit.scale._arguments import Device, as_count
+from gdl_kit._internal.checks import as_count
+from gdl_kit.scale._arguments import Device
 from gdl_kit.scale._sample import Sample
 from gdl_kit.scale._sampler import NO_UVA, GraphSageSampler
 from gdl_kit.scale._topology import CSRTopo
@@ -32,7 +33,8 @@ class MixedGraphSageSampler:
     """Yields each batch of a job once, on the device, in no fixed order.
 
     Threads sample ahead on the host. Whenever none of their samples is ready, the device takes the
-    next batch itself, so each side's share follows its speed. `counts` has the last epoch's shares.
+    next batch itself, so the faster side samples more. `counts` says how many batches each side
+    sampled in the last epoch.
 
     Args:
         sample_job: a `SampleJob`, or a list of batches.
@@ -54,7 +56,8 @@ class MixedGraphSageSampler:
         if mode not in ("GPU_CPU_MIXED", "GPU_ONLY"):
             raise ValueError(f'expected mode to be "GPU_CPU_MIXED" or "GPU_ONLY", got {mode!r}')
         self._job = sample_job
-        self._workers = as_count("num_workers", num_workers, least=0) * (mode != "GPU_ONLY")
+        workers = as_count("num_workers", num_workers, least=0)
+        self._workers = 0 if mode == "GPU_ONLY" else workers
         self._on_device = GraphSageSampler(csr_topo, sizes, device, "GPU")
         self._on_host = GraphSageSampler(csr_topo, sizes, "cpu", "CPU")
         self.counts = {"host": 0, "device": 0}

@@ -13,7 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.scale._arguments import as_bytes, as_count, as_weights
+from gdl_kit._internal.checks import as_count
+from gdl_kit._internal.files import replacing
+from gdl_kit.scale._arguments import as_bytes, as_weights
 
 FILE, VERSION = "partition.npz", 1
 
@@ -27,10 +29,11 @@ def quiver_partition_feature(
     *,
     overwrite: bool = False,
 ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
-    """Each node's owner, each rank's nodes, and the nodes that each rank should cache.
+    """Return each node's owner, each rank's nodes, and the nodes that each rank should cache.
 
     Nodes are taken in blocks of `ranks * chunk_size`. In each, the ranks take turns to pick the
-    `chunk_size` free nodes that they read most compared with the others. The first turn rotates.
+    `chunk_size` unassigned nodes that they read most compared with the other ranks. The rank that
+    picks first changes from block to block.
 
     Args:
         probs: for each rank, every node's access probability.
@@ -66,7 +69,7 @@ def quiver_partition_feature(
 def load_quiver_feature_partition(
     partition_idx: int, result_path: str | os.PathLike[str]
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each node's owner, and that rank's nodes and cached nodes."""
+    """Return each node's owner, the nodes of rank `partition_idx`, and the nodes that it caches."""
     path = Path(result_path) if Path(result_path).is_file() else Path(result_path, FILE)
     if not path.is_file():
         raise FileNotFoundError(f"There is no {path}: quiver_partition_feature() writes it")
@@ -83,7 +86,7 @@ def load_quiver_feature_partition(
     except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise ValueError(f"{path} cannot be read as a partition: {error}") from None
     if as_count("partition_idx", partition_idx, least=0) >= len(counts):
-        raise IndexError(f"{path} has {len(counts)} partitions, and none is {partition_idx}")
+        raise IndexError(f"{path} has {len(counts)} partitions, so there is no {partition_idx}")
     book = torch.from_numpy(owner).long()
     own_cache = torch.from_numpy(cached).long().split(counts.tolist())[partition_idx]
     return book, (book == partition_idx).nonzero()[:, 0], own_cache
@@ -91,17 +94,18 @@ def load_quiver_feature_partition(
 
 def _owners(chances: np.ndarray, chunk: int) -> np.ndarray:
     ranks, count = chances.shape
-    scores = (ranks + 1) * chances - chances.sum(0)  # ranks times one's own, less the others'
+    # A rank's score is `ranks` times its own probability, minus the sum of the other ranks'.
+    scores = (ranks + 1) * chances - chances.sum(0)
     whole = count - count % (ranks * chunk)
     parts = [
-        _deal(scores[:, :whole].reshape(ranks, -1, ranks * chunk)),
-        _deal(scores[:, None, whole:]),
+        _pick_in_turns(scores[:, :whole].reshape(ranks, -1, ranks * chunk)),
+        _pick_in_turns(scores[:, None, whole:]),
     ]
     return np.concatenate(parts)
 
 
-def _deal(scores: np.ndarray) -> np.ndarray:
-    """Owners for scores of shape `[ranks, blocks, nodes]`."""
+def _pick_in_turns(scores: np.ndarray) -> np.ndarray:
+    """Each node's owner, given scores of shape `[ranks, blocks, nodes]`."""
     ranks, blocks, width = scores.shape
     owner, block = np.full((blocks, width), -1), np.arange(blocks)
     for turn in range(ranks):
@@ -114,15 +118,11 @@ def _deal(scores: np.ndarray) -> np.ndarray:
 
 def _save(path: Path, owner: np.ndarray, cached: list[np.ndarray]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{os.getpid()}.{FILE}")
-    try:
+    with replacing(path) as draft, draft.open("wb") as file:  # given a name, NumPy would add .npz
         np.savez_compressed(
-            draft,
+            file,
             format_version=VERSION,
             owner=owner.astype(np.int32),
             cached=np.concatenate(cached),
             cached_counts=np.array(list(map(len, cached))),
         )
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -13,7 +13,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from gdl_kit import device as devices
-from gdl_kit.scale._arguments import as_count
+from gdl_kit._internal.checks import as_count
 
 
 class Rank(NamedTuple):
@@ -27,8 +27,9 @@ def process_group(device: str | None = None, *, timeout: float = 300) -> Iterato
     """Set up this process's device and join the job: over hccl on Gaudi, nccl on CUDA, else gloo.
 
     Without torchrun the job is this process alone. A rank that waits `timeout` seconds for the
-    others raises, except over hccl, which ignores it (read from Intel's 1.19 source). Nothing is
-    seeded: give each rank a seed of its own, or all will draw the same dropout masks.
+    others raises an exception, except over hccl, which ignores the timeout (read from Intel's 1.19
+    source). Nothing is seeded: give each rank a seed of its own, or all will draw the same dropout
+    masks.
     """
     chosen = devices.setup(device, seed=None, verbose=False)
     if chosen.type == "cuda":
@@ -44,7 +45,7 @@ def process_group(device: str | None = None, *, timeout: float = 300) -> Iterato
         )
     try:
         yield Rank(dist.get_rank(), dist.get_world_size(), chosen)
-        dist.barrier()  # a rank that left early would cut the others' last exchange
+        dist.barrier()  # a rank that left early would interrupt the others' last exchange
     finally:
         dist.destroy_process_group()
 
@@ -55,8 +56,8 @@ def rank_batches(
     """This rank's batches of its share of the targets, each with a factor for its summed loss.
 
     Every rank gets as many batches as the longest share needs, empty ones if need be, so none is
-    left waiting. With the factor, DistributedDataParallel's average is the mean over all the
-    step's targets, however unevenly they fall.
+    left waiting. Multiply the summed loss by the factor. DistributedDataParallel's average over
+    the ranks is then the mean over all of the step's targets, however unevenly they are divided.
 
     >>> list(rank_batches([torch.arange(3), torch.arange(3, 5)], 2, rank=1))
     [(tensor([3, 4]), 0.5), (tensor([], dtype=torch.int64), 2.0)]

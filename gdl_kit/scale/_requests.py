@@ -27,7 +27,7 @@ class Request(NamedTuple):
     future: Future[Tensor]
     nodes: list[int]
     single: bool  # one id, so its answer has no leading axis
-    size: float  # predicted
+    size: float  # the predicted number of sampled nodes
     arrived: float
 
 
@@ -57,7 +57,10 @@ class RequestQueue:
                 self._changed.notify()
 
     def next_batch(self) -> list[Request]:
-        """Waits for the oldest request's deadline or a full budget. Empty when all is done."""
+        """Wait until the oldest request is due or the waiting ones fill the budget.
+
+        The batch is empty once the queue is closed and no request is left.
+        """
         with self._lock:
             while not self.closed:
                 left = (
@@ -69,7 +72,7 @@ class RequestQueue:
                     break
                 self._changed.wait(left)
             batch, size = [], 0.0
-            # A request that is over the budget by itself goes alone.
+            # A request that is over the budget by itself gets a batch of its own.
             while self._waiting and (not size or size + self._waiting[0].size <= self._budget):
                 request = self._waiting.popleft()
                 batch.append(request)
@@ -79,7 +82,7 @@ class RequestQueue:
             return batch
 
     def close(self, drop: bool) -> list[Request]:
-        """Take no more. With `drop`, returns the waiting requests, which will get no batch."""
+        """Accept no more requests. With `drop`, also remove the waiting ones and return them."""
         with self._lock:
             self.closed, dropped = True, []
             if drop:

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gdl_kit import device as devices
-from gdl_kit.scale._arguments import as_count, as_nodes, as_weights
+from gdl_kit._internal.checks import as_count
+from gdl_kit.scale._arguments import as_nodes, as_weights
 from gdl_kit.scale._metrics import sampled_graph_size
 from gdl_kit.scale._sample import Sample
 
@@ -33,14 +34,17 @@ class LatencyCurve:
             raise ValueError(f"expected a curve's sizes to rise, got {list(self.sizes)}")
 
     def at(self, size: Any, policy: str = "latency") -> Any:
-        """The tail for "latency", the mean for "throughput". The last stretch is carried on."""
+        """The time at `size`: the tail under the policy "latency", the mean under "throughput".
+
+        Beyond the largest size, the curve's last segment is extended.
+        """
         times = self.tail_ms if policy == "latency" else self.mean_ms
         slope = (times[-1] - times[-2]) / (self.sizes[-1] - self.sizes[-2])
         return np.interp(size, self.sizes, times) + slope * np.maximum(size - self.sizes[-1], 0)
 
 
 class Router:
-    """A sampler made of several. `print()` it to see which one gets what.
+    """Sends each batch to the fastest of several samplers. `print()` it to see its choices.
 
     Args:
         samplers: by name, samplers of one graph with the same fan-outs.
@@ -126,7 +130,10 @@ class Router:
         return self.samplers[name].sample(input_nodes)
 
     def ranges(self) -> list[tuple[float, str]]:
-        """Over the calibrated sizes: the size from which each sampler takes over, starting at 0."""
+        """Pairs `(size, name)`: from that size on, that sampler is the fastest.
+
+        The first size is 0, and only the calibrated sizes are searched.
+        """
         grid = self._grid()
         best = [self._best(size) for size in grid]
         changes = zip(grid[1:], pairwise(best), strict=True)
@@ -173,5 +180,8 @@ def _check_alike(samplers: Mapping[str, Any]) -> Any:
 
 
 def _monotone(times: np.ndarray) -> list[float]:
-    """More work never takes less time, and noise only adds: so a later, lower time is believed."""
+    """Lower each time to the least that was measured at its size or a larger one.
+
+    More work never takes less time, and noise only adds time, so the lower figure is the truer.
+    """
     return np.minimum.accumulate(times[::-1])[::-1].tolist()

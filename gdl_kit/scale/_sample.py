@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ class Adj(NamedTuple):
 class Sample(NamedTuple):
     """The nodes reached, targets first, and the hops, outermost first.
 
-    In a sample of fixed shape, padding edges enter a spare target that no real one reads. Any
+    In a sample of fixed shape, padding edges point to an extra target that no real node reads. Any
     model runs on it unchanged, and the first `batch_size` rows of its result are the answer.
     """
 
@@ -38,9 +39,11 @@ class Sample(NamedTuple):
 
 
 class Buckets:
-    """Pads samples to a few shapes: each one twice the last, in the proportions of a typical one.
+    """Pads samples to one of a few shapes, each twice as large as the one before.
 
-    `nodes` and `edges` are what one target usually reaches, innermost first.
+    The shapes have the proportions of a typical sample. `nodes` and `edges` give the mean numbers
+    that one target reaches at each hop, from the target outwards. `limits` gives the numbers of
+    nodes and edges in the graph.
     """
 
     def __init__(
@@ -58,8 +61,9 @@ class Buckets:
             rows = [min(round(scale * n), self._limits[0] + scale) + 1 for n in self._nodes]
             slots = [round(scale * max(e, 1)) for e in self._edges]
             capped = [min(count, max(self._limits[1], 1)) for count in slots]
-            slots = capped if all(map(int.__le__, edges, capped)) else slots
-            if all(map(int.__lt__, nodes, rows)) and all(map(int.__le__, edges, slots)):
+            if all(map(operator.le, edges, capped)):
+                slots = capped
+            if all(map(operator.lt, nodes, rows)) and all(map(operator.le, edges, slots)):
                 break
             scale *= 2
         padded = []

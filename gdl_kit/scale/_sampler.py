@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host.arrays import draw_seed
-from gdl_kit.ops._sampling.numbering import Numbering
+from gdl_kit.ops._for_kit import draw_seed, sample_layers
 from gdl_kit.scale._arguments import Device, as_device, as_fan_outs, as_nodes
 from gdl_kit.scale._device_sampler import DeviceSampler
 from gdl_kit.scale._metrics import spread_probability
@@ -24,15 +23,18 @@ NO_UVA = (
 
 
 class GraphSageSampler:
-    """Uniform sampling without replacement. Each hop draws anew for every node reached so far.
+    """Samples neighbours uniformly and without replacement.
+
+    Each hop draws new neighbours for every node that has been reached so far.
 
     Args:
         csr_topo: the graph.
-        sizes: the fan-out of each hop, from the targets outwards; -1 takes all.
-        device: where samples go. By default the host in mode "CPU", else `setup()`'s device.
+        sizes: the fan-out of each hop, from the targets outwards; -1 takes all neighbours.
+        device: where the samples are placed. The default is the host in mode "CPU", and otherwise
+            the device that `setup()` chose.
         mode: "CPU" samples on the host, and lists each node once. "GPU" keeps the graph on the
             device, of whatever kind, and gives shapes that depend on the batch size alone.
-        seed: makes the sequence of samples repeat. Without one it follows `torch.manual_seed`.
+        seed: makes the samples reproducible. Without one, they follow `torch.manual_seed`.
 
     >>> topology = CSRTopo(torch.tensor([[1, 2, 3], [0, 0, 1]]))
     >>> n_id, batch_size, adjs = GraphSageSampler(topology, [-1, -1]).sample([0])
@@ -87,20 +89,10 @@ class GraphSageSampler:
 def _sample_on_host(
     topology: CSRTopo, sizes: Sequence[int], targets: np.ndarray, seed: int
 ) -> Sample:
-    from gdl_kit.ops._host.kernels import neighbors
-
     indptr, pairs = topology.indptr.numpy(), topology._pairs.numpy()
-    numbering, adjs = Numbering(topology.node_count, targets), []
-    for hop, size in enumerate(sizes):
-        frontier = numbering.nodes
-        first, last = np.empty_like(frontier), np.empty_like(frontier)
-        if not neighbors.find_edges(indptr, len(pairs), frontier, first, last):
-            raise RuntimeError("the indptr of this CSRTopo was changed after it was made")
-        total, widest = neighbors.count_draws(first, last, size, False)
-        edge_index, e_id = np.empty((2, total), np.int64), np.empty(total, np.int64)
-        neighbors.draw_uniform(first, last, size, False, widest, seed, hop, 0, edge_index[1], e_id)
-        neighbors.read_pairs(pairs, e_id, edge_index[0])
-        numbering.add(edge_index[0])
-        size_of_hop = numbering.count, len(frontier)
-        adjs.append(Adj(torch.from_numpy(edge_index), torch.from_numpy(e_id), size_of_hop))
-    return Sample(torch.from_numpy(numbering.close()), len(targets), adjs[::-1])
+    nodes, layers = sample_layers(indptr, pairs, sizes, targets, seed)
+    adjs = [
+        Adj(torch.from_numpy(edge_index), torch.from_numpy(e_id), size)
+        for edge_index, e_id, size in reversed(layers)
+    ]
+    return Sample(torch.from_numpy(nodes), len(targets), adjs)

@@ -1,4 +1,4 @@
-"""Answers requests about nodes, in batches that follow the load."""
+"""Answers requests about nodes, in batches that grow with the load."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host.arrays import to_array
-from gdl_kit.scale._arguments import Device, as_count, as_device, as_nodes
+from gdl_kit._internal.checks import as_count
+from gdl_kit.ops._for_kit import to_array
+from gdl_kit.scale._arguments import Device, as_device, as_nodes
 from gdl_kit.scale._feature import Feature
-from gdl_kit.scale._future import Answer
 from gdl_kit.scale._lookup import take
 from gdl_kit.scale._metrics import sampled_graph_size, typical_shape
 from gdl_kit.scale._requests import Overloaded, Request, RequestQueue, ServerClosed
@@ -27,7 +27,7 @@ from gdl_kit.scale._sample import Adj, Buckets, Sample
 
 __all__ = ["InferenceServer", "Overloaded", "ServerClosed"]
 
-_WINDOW = 10_000  # the latest requests, whose latencies the metrics describe
+_WINDOW = 10_000  # the metrics describe the latencies of this many of the latest requests
 
 
 class InferenceServer:
@@ -42,12 +42,13 @@ class InferenceServer:
         sampler: a `GraphSageSampler` or a `Router`.
         device: by default the one that `setup()` chose.
         max_delay_ms: how long a request waits for others to join its batch.
-        max_batch_size: a batch also closes at this predicted size, as `sampled_graph_size` counts.
+        max_batch_size: a batch also closes when `sampled_graph_size` predicts this many nodes.
         max_queue: how many nodes may wait. Beyond that, `submit` raises `Overloaded`.
-        fixed_shapes: pad batches to a few shapes, so that few are compiled. By default on Gaudi.
+        fixed_shapes: pad batches to a few shapes, so that few are compiled. It is on by default
+            on Gaudi.
         overlap: sample the next batch on a second thread while the model runs. By default it does,
             except for a CPU model on two cores or fewer, where the threads slow each other.
-        prepare: turns a `Sample` into the model's second argument, before the model's turn.
+        prepare: turns a `Sample` into the model's second argument. It runs with the sampling.
     """
 
     def __init__(
@@ -83,24 +84,27 @@ class InferenceServer:
         self._predicted = sampled_graph_size(topology, sampler.sizes).numpy()
         self.node_count: int = topology.node_count
         self._buckets = None
-        if self.device.type == "hpu" if fixed_shapes is None else fixed_shapes:
+        if fixed_shapes is None:
+            fixed_shapes = self.device.type == "hpu"
+        if fixed_shapes:
             limits = topology.node_count, topology.edge_count
             self._buckets = Buckets(*typical_shape(topology, sampler.sizes), limits)
         self.max_queue = as_count("max_queue", max_queue)
         self._queue = RequestQueue(self.max_queue, max_batch_size, max_delay_ms / 1e3)
-        roomy = self.device.type != "cpu" or (os.cpu_count() or 1) > 2
-        self.overlap = roomy if overlap is None else bool(overlap)
-        # One batch in the model and one being sampled. A third would only age.
-        self._room = threading.Semaphore(2)
+        has_spare_core = self.device.type != "cpu" or (os.cpu_count() or 1) > 2
+        self.overlap = has_spare_core if overlap is None else bool(overlap)
+        # One batch may be in the model while another is sampled. A third would only have to wait.
+        self._batch_slots = threading.Semaphore(2)
         self._sampled: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._handing_over = threading.Lock()  # held while a batch is neither queued nor running
         self._running: dict[int, list[Request]] = {}
         self._counts = dict.fromkeys(("answered", "failed", "cancelled", "invalid", "batches"), 0)
         self._latencies: deque[float] = deque(maxlen=_WINDOW)
+        stages = [self._infer, self._sample_ahead] if self.overlap else [self._infer]
         self._threads = [
             threading.Thread(target=stage, name=f"gdl-{stage.__name__.strip('_')}", daemon=True)
-            for stage in [self._infer] + [self._sample_ahead] * self.overlap
+            for stage in stages
         ]
         for thread in self._threads:
             thread.start()
@@ -108,14 +112,14 @@ class InferenceServer:
     def submit(self, nodes: Any) -> Future[Tensor]:
         """A future for the output, on the CPU: a row for one id, or a row for each of a list.
 
-        A bad id fails this future alone.
+        A bad id puts an exception in this future, and does not affect other requests.
 
         Raises:
             Overloaded: the queue is full.
             ServerClosed: `close()` was called.
         """
-        future = Answer()
-        if type(nodes) is int and 0 <= nodes < len(self._predicted):  # the usual case, quickly
+        future: Future[Tensor] = Future()
+        if type(nodes) is int and 0 <= nodes < len(self._predicted):  # a fast path for one id
             request = Request(future, [nodes], True, self._predicted.item(nodes), perf_counter())
         else:
             try:
@@ -154,8 +158,8 @@ class InferenceServer:
     def close(self, drain: bool = True, timeout: float | None = None) -> None:
         """Stop. When this returns, every request that was accepted has its answer or an error.
 
-        Waiting requests are answered, or with `drain=False` get `ServerClosed`, as does whatever
-        is unfinished after `timeout` seconds.
+        Waiting requests are answered first. With `drain=False` they get `ServerClosed` instead,
+        and so does any request that is unfinished after `timeout` seconds.
         """
         stopped = ServerClosed("the server was closed before it reached this request")
         self._fail(self._claim(self._queue.close(drop=not drain)), stopped)
@@ -176,7 +180,7 @@ class InferenceServer:
 
     def _batches(self) -> Iterator[tuple[list[Request], Any]]:
         """Each batch with the model's inputs, or with None if it has failed already."""
-        while self._room.acquire():
+        while self._batch_slots.acquire():
             with self._handing_over:
                 if not (taken := self._queue.next_batch()):
                     return
@@ -189,7 +193,7 @@ class InferenceServer:
             yield batch, inputs
 
     def _claim(self, requests: list[Request]) -> list[Request]:
-        """Those that were not cancelled, which from now on cannot be."""
+        """Return the requests that were not cancelled. From now on they cannot be cancelled."""
         claimed = [request for request in requests if request.future.set_running_or_notify_cancel()]
         self._count("cancelled", len(requests) - len(claimed))
         return claimed
@@ -208,11 +212,13 @@ class InferenceServer:
         return rows.to(self.device), self._prepare(sample)
 
     def _move(self, sample: Sample) -> list[Adj]:
-        there = sample.n_id.device == self.device
-        return sample.adjs if there else [adj.to(self.device) for adj in sample.adjs]
+        if sample.n_id.device == self.device:
+            return sample.adjs
+        return [adj.to(self.device) for adj in sample.adjs]
 
     def _infer(self) -> None:
-        for batch, inputs in iter(self._sampled.get, None) if self.overlap else self._batches():
+        batches = iter(self._sampled.get, None) if self.overlap else self._batches()
+        for batch, inputs in batches:
             try:
                 if inputs is not None:
                     with torch.no_grad():
@@ -220,7 +226,7 @@ class InferenceServer:
             except BaseException as error:
                 self._fail(batch, error)
             del self._running[id(batch)], inputs
-            self._room.release()
+            self._batch_slots.release()
 
     def _answer(self, batch: list[Request], output: Tensor) -> None:
         counts = [len(request.nodes) for request in batch]

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._host.sorted_rows import Rows
-from gdl_kit.ops._sampling.inputs import Csr, check_range
-from gdl_kit.scale._arguments import as_count, as_integers
+from gdl_kit._internal.checks import as_count, check_range
+from gdl_kit.ops._for_kit import Csr, EdgesByGroup
+from gdl_kit.scale._arguments import as_integers
 
 
 class CSRTopo:
@@ -20,9 +20,9 @@ class CSRTopo:
     That is PyG's direction. Duplicate edges are kept.
 
     Args:
-        edge_index: `[2, E]`, sources above targets. Or give `indptr` and `indices`.
+        edge_index: `[2, E]`, with the sources in the first row. Or give `indptr` and `indices`.
         eid: each edge's id, in the order given; by default its position.
-        num_nodes: left out, it is the largest id plus one, which misses trailing isolated nodes.
+        num_nodes: by default the largest id plus one, which misses isolated nodes at the end.
 
     >>> topology = CSRTopo(torch.tensor([[0, 1, 2], [2, 2, 1]]), num_nodes=4)
     >>> topology.degree, topology.indices, topology.eid
@@ -62,8 +62,8 @@ class CSRTopo:
             order = ids[order]
         self.indptr: Tensor = torch.from_numpy(pointers)
         # Each source lies beside its edge's id, so that one cache miss fetches both.
-        narrow = max(len(pointers), np.abs(order).max(initial=0)) < 2**31
-        pairs = np.empty((len(sources), 2), np.int32 if narrow else np.int64)
+        fits_int32 = max(len(pointers), np.abs(order).max(initial=0)) < 2**31
+        pairs = np.empty((len(sources), 2), np.int32 if fits_int32 else np.int64)
         pairs[:, 0], pairs[:, 1] = sources, order
         self._pairs = torch.from_numpy(pairs)
 
@@ -87,16 +87,16 @@ class CSRTopo:
 
     @cached_property
     def degree(self) -> Tensor:
-        """How many edges each node can sample."""
+        """Each node's in-degree, which is the number of edges that it can sample."""
         return self.indptr.diff()
 
     @cached_property
     def out_degree(self) -> Tensor:
-        """Along how many edges each node can be sampled."""
+        """Each node's out-degree, which is the number of edges along which it can be sampled."""
         return torch.bincount(self.indices, minlength=self.node_count)
 
     def share_memory_(self) -> CSRTopo:
-        """Move it into shared memory, so that worker processes get no copy."""
+        """Move it into shared memory, so that worker processes need no copy of their own."""
         for tensor in (self.indptr, self._pairs):
             tensor.share_memory_()
         return self
@@ -120,5 +120,5 @@ def _sorted_by_target(edge_index: Any, num_nodes: int | None) -> tuple[np.ndarra
     count = int(edges.max(initial=-1)) + 1 if num_nodes is None else num_nodes
     check_range("a source in edge_index", edges[0], count)
     check_range("a target in edge_index", edges[1], count)
-    rows = Rows(torch.from_numpy(edges[1]), count)
+    rows = EdgesByGroup(torch.from_numpy(edges[1]), count)
     return rows.ptr.astype(np.int64), edges[0].take(rows.edge), rows.edge

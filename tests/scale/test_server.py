@@ -66,6 +66,11 @@ def test_answers_equal_full_graph_inference(device, fixed_shapes, overlap):
     assert server.metrics()["answered"] == server.metrics()["accepted"] == NODES + 3
 
 
+def test_a_request_gets_a_standard_future():
+    with serve(Sage()) as server:
+        assert type(server.submit(0)) is Future
+
+
 def test_fixed_shapes_are_few():
     counts = []
     for fixed_shapes in (False, True):
