@@ -1,4 +1,4 @@
-"""Copies the handbook's notebooks out of the package, never over a reader's edits."""
+"""Copies the handbook's notebooks out of the package, without overwriting a reader's edits."""
 
 import argparse
 import shlex
@@ -33,7 +33,7 @@ def _run(options: argparse.Namespace) -> int:
 
 @dataclass
 class Copied:
-    """Paths relative to the destination."""
+    """What happened to each file. The paths are relative to the destination."""
 
     new: list[Path] = field(default_factory=list)
     identical: list[Path] = field(default_factory=list)

@@ -40,8 +40,8 @@ def such_that(description: str, holds: Callable[[Any], Any]) -> _Property:
 def check(function: Callable[..., Any], *cases: _Case, tolerance: float = 1e-4) -> None:
     """Try `function` on each case, and print "correct", "not attempted" or the first failure.
 
-    A stub that raises NotImplementedError is not attempted. Floats agree within `tolerance`,
-    absolute plus relative; tensors may be on any device.
+    A stub that raises NotImplementedError counts as not attempted. Floats are compared with
+    `tolerance` as both the absolute and the relative tolerance. Tensors may be on any device.
 
     >>> check(abs, case(-2, expect=2), case(3, expect=3))
     abs: correct
@@ -52,7 +52,7 @@ def check(function: Callable[..., Any], *cases: _Case, tolerance: float = 1e-4) 
     for one in cases:
         inputs = [_show(a) for a in one.args] + [f"{k}={_show(v)}" for k, v in one.kwargs.items()]
         try:
-            # Copies, so that an answer that works in place spoils nothing in the notebook.
+            # Pass copies, so that an answer that works in place cannot change the notebook's data.
             got = function(*map(_copy, one.args), **{k: _copy(v) for k, v in one.kwargs.items()})
         except NotImplementedError as error:
             if not str(error):  # torch raises this one too, but with a message

@@ -1,4 +1,4 @@
-"""One look for the handbook's figures, and a drawing of a small graph."""
+"""The shared style of the handbook's figures, and a function that draws a small graph."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def draw_graph(
 
     Args:
         edge_index: `[2, E]`, on any device.
-        num_nodes: isolated nodes are drawn too.
+        num_nodes: the number of nodes. Isolated nodes are drawn too.
         positions: one `(x, y)` per node; by default a seeded layout.
         labels: the text in each node; by default its number.
         colors: for each node a matplotlib colour, or a class number, which picks from `PALETTE`.
@@ -86,7 +86,7 @@ def draw_graph(
     texts = _one_each("labels", range(num_nodes) if labels is None else labels, num_nodes)
     for node, (text, fill) in enumerate(zip(texts, fills, strict=True)):
         x, y = layout[node]
-        ax.text(x, y, str(text), ha="center", va="center", color=_ink_on(fill))
+        ax.text(x, y, str(text), ha="center", va="center", color=_text_color_on(fill))
     if edge_labels is not None:
         on_edges = dict(zip(edges, _one_each("edge_labels", edge_labels, len(edges)), strict=True))
         # Off centre, so that the labels of an edge and its reverse do not overlap.
@@ -104,7 +104,7 @@ def _one_each(name: str, values: Any, count: int) -> list[Any]:
     return values
 
 
-def _ink_on(fill: Any) -> str:
+def _text_color_on(fill: Any) -> str:
     from matplotlib.colors import to_rgb
 
     red, green, blue = to_rgb(fill)

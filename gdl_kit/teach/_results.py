@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 
 def plot_history(runs: Mapping[str, Sequence[History]], score: str) -> Figure:
-    """Training loss and the validation `score` by epoch: a colour per model, a line per seed."""
+    """Plot the training loss and the validation `score` by epoch.
+
+    Each model has a colour, and each of its seeds has a line.
+    """
     import matplotlib.pyplot as plt
 
     figure, (left, right) = plt.subplots(1, 2, figsize=(7.6, 3.0))
@@ -38,7 +41,7 @@ def plot_history(runs: Mapping[str, Sequence[History]], score: str) -> Figure:
 
 
 def plot_scores(scores: Mapping[str, Sequence[float]], score: str, ax: Axes | None = None) -> Axes:
-    """A row per model, with a dot for each seed and a mark at their mean."""
+    """Plot a row for each model, with a dot for each seed and a mark at their mean."""
     import matplotlib.pyplot as plt
 
     if ax is None:
@@ -63,7 +66,10 @@ def plot_embedding(
     title: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """`[N, F]` points coloured by class: as they are if F is 2, else by principal components."""
+    """Plot `[N, F]` points, coloured by class.
+
+    If F is more than 2, the points are projected onto their first two principal components.
+    """
     import matplotlib.pyplot as plt
 
     xy, labels = points.detach().cpu().float().numpy(), classes.cpu().numpy()

@@ -39,7 +39,7 @@ def fit(
     Args:
         loss: `loss()` on the whole graph, or `loss(batch)` for each of `batches`.
         validate: the score on validation data. It is called in eval mode, without gradients.
-        batches: gone through once an epoch, so a loader or a list, not a generator.
+        batches: a loader or a list. It is iterated in every epoch, so a generator will not do.
         maximize: whether a higher score is better.
     """
     if epochs < 1:
@@ -47,7 +47,8 @@ def fit(
     optimizer = torch.optim.Adam(model.parameters(), lr=lr, weight_decay=weight_decay)
     losses: list[float] = []
     scores: list[float] = []
-    best_epoch, best_state, sign = 0, {}, 1 if maximize else -1
+    best_epoch, best_state = 0, {}
+    sign = 1 if maximize else -1
     for epoch in range(epochs):
         model.train()
         seen = []
@@ -70,7 +71,9 @@ def fit(
 
 
 def summarize(scores: Sequence[float], digits: int = 3) -> str:
-    """Mean and standard deviation over seeds, in the form that marks a number as variable.
+    """The mean and standard deviation over seeds, as text.
+
+    A "~" marks a number that may vary between runs, so the notebooks' tests do not compare it.
 
     >>> summarize([0.80, 0.82, 0.84])
     '~0.820 ± ~0.020'

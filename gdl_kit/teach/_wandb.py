@@ -37,7 +37,7 @@ def read_wandb_runs(folder: str | os.PathLike[str]) -> list[_Run]:
     with dots.
     """
     if not Path(folder).is_dir():
-        raise FileNotFoundError(f"expected a folder of W&B runs, but {folder} is no folder")
+        raise FileNotFoundError(f"expected a folder of W&B runs, but {folder} is not a folder")
     # W&B links latest-run to one of the other folders.
     paths = {path.resolve() for path in Path(folder).rglob("run-*.wandb")}
     return sorted(map(_read_run, sorted(paths)), key=lambda run: run.started)

@@ -59,7 +59,7 @@ def test_a_killed_run_gives_the_rows_that_reached_the_disk(long_file, tmp_path):
 
 
 def test_bad_input_is_named(long_file, tmp_path):
-    with pytest.raises(FileNotFoundError, match="missing is no folder"):
+    with pytest.raises(FileNotFoundError, match="missing is not a folder"):
         read_wandb_runs(tmp_path / "missing")
     path = tmp_path / "run-a.wandb"
     path.write_bytes(b"something else")
