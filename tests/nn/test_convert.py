@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 import gdl_kit
 from gdl_kit import nn
+from tests.gaudi.audit_tools import DEVICE
 
 EDGES = torch.tensor([[0, 0, 1, 2, 3, 3, 1, 4, 4], [1, 1, 1, 0, 0, 2, 2, 4, 0]])
 WRITES, CITES, BY = ("a", "writes", "p"), ("p", "cites", "p"), ("p", "by", "a")
@@ -173,12 +174,13 @@ def test_node2vec_keeps_its_loss_and_gradient(device):
 
 def test_the_audits_findings_go_away():
     def findings(model):
-        with gdl_kit.gaudi.audit() as report:
+        with gdl_kit.gaudi.audit("1.18") as report:  # the release on which all three were seen
             run(model.train(), tokens(), device).sum().backward()
             run(model.eval(), tokens(), device)
         return {finding.id for finding in report.findings}
 
-    device = gdl_kit.device.current()
+    # Not the `device` fixture, with which a test fails at its first fallback.
+    device = DEVICE
     model = sequential().to(device)
     known = {"embedding-grad", "batchnorm-eval", "cpu-fallback"}
     assert known <= findings(model)
