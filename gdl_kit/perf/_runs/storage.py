@@ -31,7 +31,12 @@ def load(path: Path) -> list[Run]:
     from gdl_kit.perf._stored.schemas import StoredResults, read
 
     stored = read(path, StoredResults, "a file of results", FORMAT, VERSION)
-    return [Run(**dict(run) | {"trace": _find_trace(path, run.trace)}) for run in stored.runs]
+    runs = []
+    for row in stored.runs:
+        fields = dict(row)
+        fields["trace"] = _find_trace(path, row.trace)
+        runs.append(Run(**fields))
+    return runs
 
 
 def add(run: Run, path: Path, is_new: bool) -> Run:
