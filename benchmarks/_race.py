@@ -29,8 +29,8 @@ def race(
     return {name: statistics.median(taken[1:]) for name, taken in times.items()}
 
 
-def report(work: str, ours: float, peer: str, theirs: float, goal: float | None = None) -> None:
-    """Print one row of the Markdown table that `begin` opens. `goal` is ignored."""
+def report(work: str, ours: float, peer: str, theirs: float) -> None:
+    """Print one row of the Markdown table that `begin` opens."""
     print(f"| {work} | {ours:,.1f} | {peer} | {theirs:,.1f} | {theirs / ours:.2f}x |", flush=True)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
+    from torch import Tensor
 
 
 def as_count(name: str, value: Any, least: int = 1) -> int:
@@ -15,14 +16,15 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def check_range(name: str, ids: np.ndarray, size: int | None) -> None:
+def check_range(name: str, ids: np.ndarray | Tensor, size: int | None) -> None:
     """Each id must be 0 or more and, unless `size` is None, less than `size`."""
-    if not ids.size or (ids.min() >= 0 and (size is None or ids.max() < size)):
+    if 0 in ids.shape or (ids.min() >= 0 and (size is None or ids.max() < size)):
         return
-    wrong = ids < 0 if size is None else (ids < 0) | (ids >= size)
-    position = int(wrong.argmax())
+    flat = ids.reshape(-1)
+    wrong = flat < 0 if size is None else (flat < 0) | (flat >= size)
+    position = int(wrong.nonzero()[0][0])  # the first, in an array as in a tensor
     expected = "of 0 or more" if size is None else f"in [0, {size})"
     raise IndexError(
         f"{name} is out of range: expected values {expected}, "
-        f"got {ids.flat[position]} at position {position}"
+        f"got {int(flat[position])} at position {position}"
     )

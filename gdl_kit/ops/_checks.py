@@ -1,4 +1,4 @@
-"""Argument checks. Only those named `check_*_values` read values, which waits for the device."""
+"""Argument checks. Only `check_pointer_values` reads values, which waits for the device."""
 
 import operator
 from collections.abc import Sequence
@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+
+from gdl_kit._internal.checks import check_range
 
 
 def check_tensor(name: str, value: Any) -> None:
@@ -78,21 +80,9 @@ def as_size(name: str, size: Any) -> int:
     return size
 
 
-def check_index_values(name: str, index: Tensor, size: int) -> None:
-    """`check_range` for a tensor that cannot become an array, as inside `torch.func.grad`."""
-    if index.numel() == 0:
-        return
-    low, high = int(index.min()), int(index.max())
-    if low < 0 or high >= size:
-        raise IndexError(
-            f"{name} is out of range: expected values in [0, {size}), "
-            f"got {low if low < 0 else high}"
-        )
-
-
 def check_pointer_values(name: str, indptr: Tensor, length: int) -> None:
     indptr = indptr.cpu()
-    check_index_values(name, indptr, length + 1)
+    check_range(name, indptr, length + 1)
     drops = (indptr[..., 1:] < indptr[..., :-1]).nonzero()
     if len(drops):
         *row, at = drops[0].tolist()

@@ -67,7 +67,8 @@ def install(tmp_path, monkeypatch):
             if text is not None:
                 (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
                 (tmp_path / name).write_text(text)
-        (tmp_path / "gdl_kit").symlink_to(sys.modules["gdl_kit"].__path__[0])
+        for package in ("gdl_kit", "psutil"):
+            (tmp_path / package).symlink_to(sys.modules[package].__path__[0])
         library = os.path.dirname(os.__file__)
         standard = [library, os.path.join(library, "lib-dynload")]
         monkeypatch.setattr(sys, "path", [str(tmp_path), *standard])
@@ -108,7 +109,12 @@ def test_a_sound_gaudi_machine(install):
         ("torch.py", None, "torch", "not installed"),
         ("torch.py", "raise OSError('libmkl.so is missing')", "torch", "libmkl.so is missing"),
         ("torch.py", "raise SystemExit(0)", "torch", "SystemExit"),
-        ("torch.py", CRASH, "torch", "killed by SIGKILL, as when memory runs out; its output:\nlast words"),
+        (
+            "torch.py",
+            CRASH,
+            "torch",
+            "killed by SIGKILL, as when memory runs out; its output:\nlast words",
+        ),
         ("torch_geometric.py", None, "PyG", "not installed"),
         ("torch_geometric.py", "__version__ = '2.5.3'", "PyG", "needs 2.6 or later"),
         (CORE, "raise OSError('libSynapse.so')", "bridge", "libSynapse.so"),

@@ -74,9 +74,9 @@ class Tally:
         pitfall = PITFALLS[place.id]
         phase, per_step = self._timing(steps)
         fix = self._fix
-        if pitfall.severity == "slow" and phase in (SET_UP, SAVING):
-            fix = _NOTHING_TO_DO
-        elif place.id == "host-sync" and phase == AFTER_TRAINING and self._last.count < _FEW:
+        is_one_off = pitfall.severity == "slow" and phase in (SET_UP, SAVING)
+        is_last_read = place.id == "host-sync" and phase == AFTER_TRAINING
+        if is_one_off or (is_last_read and self._last.count < _FEW):
             fix = _NOTHING_TO_DO
         elif place.id == "host-sync" and per_step is not None and per_step < _RARE:
             fix = _RARE_ENOUGH

@@ -33,7 +33,7 @@ class Owner(enum.Enum):
 
 _KIT = Path(__file__).resolve().parents[2]
 _KIT_TRIP = ("ops/_host/", "ops/_scatter/on_host.py", "compat/_host_sparse.py")
-_KIT_TOOL = ("teach/", "perf/", "datasets/", "device.py", "ops/_checks.py")
+_KIT_TOOL = ("teach/", "perf/", "datasets/", "device.py", "ops/_checks.py", "_internal/checks")
 _KIT_REDUCTIONS = ("ops/_scatter/groups.py", "ops/_scatter/ranges.py")
 _LIBRARY_PARTS = {
     "torch/utils/data/": Owner.LOADER,
@@ -75,12 +75,12 @@ def owner_of(filename: str) -> Owner:
     path = Path(os.path.realpath(filename))
     if path.is_relative_to(_KIT):
         inside = path.relative_to(_KIT).as_posix()
-        if inside.startswith(("gaudi/", "_internal/")):
-            return Owner.PLUMBING
         if inside in _KIT_REDUCTIONS:
             return Owner.KIT_REDUCTION
         if inside.startswith(_KIT_TOOL):
             return Owner.KIT_TOOL
+        if inside.startswith(("gaudi/", "_internal/")):
+            return Owner.PLUMBING
         return Owner.KIT_TRIP if inside.startswith(_KIT_TRIP) else Owner.KIT
     if _PYG_GENERATED.search(path.name) or path.parent.parent.name.startswith("torchinductor_"):
         return Owner.PLUMBING

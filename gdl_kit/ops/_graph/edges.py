@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gdl_kit._internal import torch_private
-from gdl_kit.ops import _checks
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops._host.arrays import to_array
 from gdl_kit.ops._host.sorted_rows import Rows, is_not_traced
 from gdl_kit.ops._scatter.groups import Groups, align
@@ -54,7 +54,7 @@ class Edges:
             highest = to_array(self.index).view(np.uint64).max(axis=1)  # a negative id is huge
             for end, name in enumerate(("a source in edge_index", "a target in edge_index")):
                 if highest[end] >= self.sizes[end]:
-                    _checks.check_index_values(name, self.index[end], self.sizes[end])
+                    check_range(name, self.index[end], self.sizes[end])
 
     def node(self, end: int) -> Tensor:
         """Each edge's group at that end."""
@@ -133,4 +133,4 @@ class _PreparedGroups(Groups):
         return self._rows
 
     def check_values(self) -> None:
-        _checks.check_index_values("edge_index", self.index, self.size)
+        check_range("edge_index", self.index, self.size)

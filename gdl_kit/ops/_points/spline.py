@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._scatter import scatter
 
@@ -72,7 +73,7 @@ def spline_weighting(x: Tensor, weight: Tensor, basis: Tensor, weight_index: Ten
     try:
         return _Weighting.apply(x.to(dtype), weight.to(dtype), basis.to(dtype), weight_index)
     except (RuntimeError, IndexError):
-        _checks.check_index_values("weight_index", weight_index, weight.size(0))
+        check_range("weight_index", weight_index, weight.size(0))
         raise
 
 
@@ -94,7 +95,7 @@ def spline_conv(
     try:
         neighbors = x.gather(0, sources[:, None].expand(-1, x.size(1)))
     except (RuntimeError, IndexError):
-        _checks.check_index_values("edge_index", edge_index, x.size(0))
+        check_range("edge_index", edge_index, x.size(0))
         raise
     basis = spline_basis(pseudo, kernel_size, is_open_spline, degree)
     messages = spline_weighting(neighbors, weight, *basis)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host import sorted_rows
 from gdl_kit.ops._scatter import on_host
@@ -95,7 +96,7 @@ class Groups:
         return portable(src)
 
     def check_values(self) -> None:
-        _checks.check_index_values("index", self.index, self.size)
+        check_range("index", self.index, self.size)
 
     def _indexed(self, operator: Callable[[], _Result]) -> _Result:
         # Values are examined only after a failure, so a valid call never waits for the device.

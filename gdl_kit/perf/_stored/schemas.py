@@ -1,14 +1,14 @@
 """The fields of the stored JSON files. This module loads pydantic: import it only to read."""
 
 import json
-import reprlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, WrapValidator
+from pydantic import AfterValidator, BaseModel, Field, WrapValidator
 
+from gdl_kit._internal.validation import validate
 from gdl_kit.perf._step.result import OperatorTime
 
 MAX_BYTES = 200_000_000
@@ -107,23 +107,10 @@ def read(path: Path, schema: type[Schema], kind: str, format_name: str, newest: 
         raise ValueError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != format_name:
         raise ValueError(f'{path} is not {kind}: it lacks "format": "{format_name}"')
-    version = _validate(path, document, _Header).version
+    version = validate(_Header, document, path).version
     if version > newest:
         raise ValueError(
             f"{path} has format version {version}, and this gdl_kit reads up to {newest}: "
             "upgrade gdl-kit"
         )
-    return _validate(path, document, schema)
-
-
-def _validate(path: Path, document: dict[str, Any], schema: type[Schema]) -> Schema:
-    try:
-        return schema.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-    field = "".join(steps).removeprefix(".")
-    if first["type"] == "missing":
-        raise ValueError(f"{path}: {field!r} is missing")
-    value = reprlib.repr(first["input"])
-    raise ValueError(f"{path}: {field!r} cannot be {value}. {first['msg']}.")
+    return validate(schema, document, path)
