@@ -215,7 +215,7 @@ def test_compiles_whole_and_serves_other_graphs_of_the_same_shape(device):
         (lambda: Graph(EDGES.t()), ValueError, r"\[2, E\], got .*\[5, 2\]"),
         (lambda: Graph(EDGES.float()), TypeError, "int64, got torch.float32"),
         (lambda: Graph(EDGES, 2), IndexError, r"source.*\[0, 2\), got 2"),
-        (lambda: Graph(-EDGES, 3), IndexError, "got -2"),
+        (lambda: Graph(-EDGES, 3), IndexError, "got -1 at position 2"),
         (lambda: Graph(EDGES, (3, 2)), IndexError, r"target.*\[0, 2\), got 2"),
         (lambda: Graph(EDGES, 3, torch.ones(4)), ValueError, r"edge_weight with 5 rows.*\[4\]"),
         (lambda: Graph(EDGES, 3, None, MASK.long()), TypeError, "torch.bool, got torch.int64"),

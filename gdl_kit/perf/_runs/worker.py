@@ -54,10 +54,10 @@ def main() -> None:
 
 def _preload(mode: str) -> None:
     """Import what a job needs. Nothing may be computed: a process with threads cannot be forked."""
+    importlib.import_module("gdl_kit.perf._runs.measure")  # first, since it loads torch
     from gdl_kit._internal.torch_private import import_dynamo
     from gdl_kit.ops._for_kit import load_row_kernels
 
-    importlib.import_module("gdl_kit.perf._runs.measure")
     import_dynamo()
     load_row_kernels()
     BACKENDS.get(mode, BACKENDS["pyg"]).load()  # a model in the mode "own" most likely uses PyG
