@@ -1,6 +1,7 @@
 """`gdl-kit dry-run`: a script or notebook on the emulated device, under an audit."""
 
 import argparse
+import math
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ def add_command(commands: Any) -> None:
     parser.add_argument("--strict", action="store_true", help="fail on a risk too")
     parser.add_argument("--json", metavar="FILE", type=Path, help="also write the report here")
     parser.add_argument(
-        "--timeout", metavar="SECONDS", type=seconds, help="stop the program then, and fail"
+        "--timeout", metavar="SECONDS", type=_finite_seconds, help="stop the program then, and fail"
     )
     parser.add_argument(
         "--steps",
@@ -57,6 +58,12 @@ def _release(text: str) -> str:
         return release_name(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _finite_seconds(text: str) -> float:
+    if math.isinf(value := seconds(text)):
+        raise argparse.ArgumentTypeError(f"expected a positive number of seconds, got {text!r}")
+    return value
 
 
 def _count(text: str) -> int:
