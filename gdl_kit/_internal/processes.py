@@ -74,12 +74,13 @@ class Child:
 
     def note_descendants(self) -> None:
         """Remember them while they can be found: an orphan no longer counts as a descendant."""
-        for parent in [self.process, *self.descendants]:
-            if parent is self.process and self.process.returncode is not None:
-                continue  # its pid may belong to another process by now
+        parents = list(self.descendants)
+        if self.process.returncode is None:  # afterwards its pid may belong to another process
             with suppress(psutil.Error):
-                known = parent if isinstance(parent, psutil.Process) else psutil.Process(parent.pid)
-                self.descendants.update(known.children(recursive=True))
+                parents.append(psutil.Process(self.process.pid))
+        for parent in parents:
+            with suppress(psutil.Error):
+                self.descendants.update(parent.children(recursive=True))
         self.descendants = {process for process in self.descendants if process.is_running()}
 
     def end(self) -> int:

@@ -1,7 +1,6 @@
 """Worker: looks at the installation. Any of these steps may hang, crash or take the card."""
 
 import importlib
-import importlib.metadata
 import importlib.util
 import subprocess
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any
 
 import gdl_kit
 from gdl_kit._internal import bridge
+from gdl_kit.gaudi._releases import installed_version
 
 
 def start(argument: None) -> None:
@@ -31,12 +31,10 @@ def _bridge_files() -> dict[str, str | None] | None:
     folder = bridge.folder()
     if folder is None:
         return None
-    version = built_for = None
-    with suppress(importlib.metadata.PackageNotFoundError):
-        version = importlib.metadata.version("habana-torch-plugin")
+    built_for = None
     with suppress(OSError, UnicodeError):
         built_for = (folder / "required_version.txt").read_text().strip()
-    return {"version": version, "built_for": built_for}
+    return {"version": installed_version(), "built_for": built_for}
 
 
 def _load_bridge() -> None:
