@@ -13,9 +13,14 @@ dependencies:
   - pytorch_sparse
   - pytorch_spline_conv
   - numba
+  - wrk # sends the load in benchmarks.serving
   - pip
   - pip:
       - dgl==1.1.3
+      - fastapi
+      - uvicorn[standard]
+      - orjson
+      - safetensors
       - hypothesis
       - ipython
       - matplotlib

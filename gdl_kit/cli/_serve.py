@@ -18,6 +18,7 @@ from typing import Any
 from gdl_kit import device as devices
 
 _LOOPBACK = ("127.0.0.1", "localhost")
+_SERVE_EXTRA = ("uvicorn", "httptools", "orjson", "safetensors")
 # Well within the 10 seconds after which `docker stop` follows SIGTERM with SIGKILL.
 _SHUTDOWN_SECONDS = 4
 
@@ -66,7 +67,7 @@ def add_command(commands: Any) -> None:
 
 def _run(options: argparse.Namespace) -> int:
     try:
-        if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "safetensors"))):
+        if not all(map(importlib.util.find_spec, _SERVE_EXTRA)):
             raise ValueError("it needs the extra 'serve': pip install 'gdl-kit[serve]'")
         if not 0 <= options.port < 2**16:
             raise ValueError(f"--port must be from 0 to 65535, got {options.port}")
@@ -109,7 +110,15 @@ def _listen(server: Any, listener: socket.socket, host: str) -> None:
     gc.freeze()  # or every full collection walks all of torch, while the requests wait
     print(f"Serving on http://{address}:{listener.getsockname()[1]}", flush=True)
     config = uvicorn.Config(
-        app, http=TimedConnection, log_level="warning", timeout_graceful_shutdown=_SHUTDOWN_SECONDS
+        app,
+        http=TimedConnection,
+        ws="none",
+        lifespan="off",
+        proxy_headers=False,
+        server_header=False,
+        access_log=False,
+        log_level="warning",
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     uvicorn.Server(config).run([listener])
 

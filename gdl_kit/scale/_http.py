@@ -2,15 +2,17 @@
 
 import asyncio
 import json
-import math
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import JSONResponse, PlainTextResponse
-from starlette.requests import ClientDisconnect
+import orjson
+from torch import Tensor
 
+from gdl_kit.scale._asgi import App, HttpError, Reply, Route
 from gdl_kit.scale._requests import Overloaded, ServerClosed
 from gdl_kit.scale._server import InferenceServer
 
@@ -19,86 +21,97 @@ MAX_NODES = 1024
 _OUTCOMES = ("answered", "failed", "cancelled", "invalid", "refused")
 
 
-def create_app(server: InferenceServer, hosts: Sequence[str]) -> FastAPI:
-    """The web application, which accepts only requests addressed to one of `hosts`.
+def create_app(server: InferenceServer, hosts: Sequence[str]) -> App:
+    """The web application, which accepts only requests addressed to one of `hosts`."""
+    answers = _Answers()
 
-    That check stops a web page from reaching a loopback server through DNS rebinding.
-    """
-    app = FastAPI(title="gdl-kit serve", docs_url=None, redoc_url=None, openapi_url=None)
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=list(hosts))
-
-    @app.post("/predict")
-    async def predict(request: Request) -> JSONResponse:
-        nodes = _nodes_in(await _body_of(request), min(MAX_NODES, server.max_queue))
-        count = server.node_count
-        unknown = next((node for node in nodes if not 0 <= node < count), None)
+    async def predict(body: bytes) -> Reply:
+        nodes = _nodes_in(_parse(body), min(MAX_NODES, server.max_queue))
         try:
-            output = await asyncio.wrap_future(server.submit(nodes))
-        except (Overloaded, ServerClosed) as error:
-            raise HTTPException(503, str(error), {"Retry-After": "1"}) from None
-        except asyncio.CancelledError:  # uvicorn is shutting down, and has waited long enough
-            raise HTTPException(503, "the server stopped before the model answered") from None
-        except Exception as error:
-            if unknown is not None:
-                raise HTTPException(
-                    422, f"there is no node {unknown}: ids end at {count - 1}"
-                ) from None
-            raise HTTPException(
-                500, f"the model failed: {type(error).__name__}: {error}"
-            ) from error
-        rows = output.tolist()
-        return JSONResponse(
-            {"nodes": nodes, "outputs": rows if output.isfinite().all() else _finite_or_none(rows)}
-        )
+            output = await answers.ask(server.submit, nodes)
+        except HttpError:
+            count = server.node_count
+            for node in nodes:  # only now, so that the server has counted the request as invalid
+                if not 0 <= node < count:
+                    raise HttpError(
+                        422, f"there is no node {node}: ids end at {count - 1}"
+                    ) from None
+            raise
+        # orjson writes null for NaN and infinity, which JSON cannot hold.
+        return Reply(orjson.dumps({"nodes": nodes, "outputs": output.tolist()}))
 
-    @app.get("/health")
-    async def health() -> JSONResponse:
+    async def health(_: bytes) -> Reply:
         status = "closed" if server.closed else "ok"
         facts = {"status": status, "device": str(server.device), "nodes": server.node_count}
-        return JSONResponse(facts, 503 if server.closed else 200)
+        return Reply(orjson.dumps(facts), 503 if server.closed else 200)
 
-    @app.get("/metrics")
-    async def metrics() -> PlainTextResponse:
-        return PlainTextResponse(
-            _prometheus(server.metrics()), media_type="text/plain; version=0.0.4"
-        )
+    async def metrics(_: bytes) -> Reply:
+        text = _prometheus(server.metrics())
+        return Reply(text.encode(), content_type=b"text/plain; version=0.0.4; charset=utf-8")
 
-    return app
+    routes = {
+        "/predict": Route("POST", predict, MAX_BODY_BYTES),
+        "/health": Route("GET", health),
+        "/metrics": Route("GET", metrics),
+    }
+    return App(routes, hosts)
 
 
-async def _body_of(request: Request) -> bytes:
-    refusal = HTTPException(413, f"a request may have up to {MAX_BODY_BYTES} bytes")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise refusal
-    body = b""
+class _Answers:
+    """Brings the server's answers to the event loop, which it wakes once for a whole batch.
+
+    `asyncio.wrap_future` would wake it for each request, and each time give up Python's lock.
+    """
+
+    def __init__(self) -> None:
+        self._finished: deque[asyncio.Future[None]] = deque()
+        self._waking = False
+
+    async def ask(self, submit: Callable[[Any], Future[Tensor]], request: Any) -> Tensor:
+        """The result of `submit(request)`. Every failure becomes an `HttpError`."""
+        waiter = asyncio.get_running_loop().create_future()
+        try:
+            future = submit(request)
+            future.add_done_callback(partial(self._finish, waiter))
+            await waiter
+            return future.result()
+        except (Overloaded, ServerClosed) as error:
+            raise HttpError(503, str(error), [(b"retry-after", b"1")]) from None
+        except asyncio.CancelledError:  # uvicorn is shutting down, and has waited long enough
+            raise HttpError(503, "the server stopped before the model answered") from None
+        except Exception as error:
+            raise HttpError(500, f"the model failed: {type(error).__name__}: {error}") from None
+
+    def _finish(self, waiter: asyncio.Future[None], _: Future[Tensor]) -> None:
+        """Runs on the server's thread."""
+        self._finished.append(waiter)
+        if not self._waking:
+            self._waking = True
+            with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
+                waiter.get_loop().call_soon_threadsafe(self._resume_waiters)
+
+    def _resume_waiters(self) -> None:
+        self._waking = False  # first, so that a waiter added from here on is not missed
+        while self._finished:
+            waiter = self._finished.popleft()
+            if not waiter.cancelled():
+                waiter.set_result(None)
+
+
+def _parse(body: bytes) -> Any:
     try:
-        async for piece in request.stream():  # a chunked request states no length
-            body += piece
-            if len(body) > MAX_BODY_BYTES:
-                raise refusal
-    except ClientDisconnect:  # nobody gets this answer, but any other exception would be logged
-        raise HTTPException(400, "the connection closed before the body was complete") from None
-    return body
-
-
-def _nodes_in(body: bytes, most: int) -> list[int]:
-    try:
-        document = json.loads(body)
+        return json.loads(body)  # unlike orjson, it reads UTF-16 and a byte order mark
     except (ValueError, RecursionError) as error:
-        raise HTTPException(400, f"the body is not JSON: {error}") from None
+        raise HttpError(400, f"the body is not JSON: {error}") from None
+
+
+def _nodes_in(document: Any, most: int) -> list[int]:
     nodes = document.get("nodes") if isinstance(document, dict) else None
-    if not isinstance(nodes, list) or not nodes or any(type(node) is not int for node in nodes):
-        raise HTTPException(422, 'expected {"nodes": [...]} with one or more whole numbers')
+    if not isinstance(nodes, list) or set(map(type, nodes)) != {int}:
+        raise HttpError(422, 'expected {"nodes": [...]} with one or more whole numbers')
     if len(nodes) > most:
-        raise HTTPException(413, f"a request may name up to {most} nodes, and names {len(nodes)}")
+        raise HttpError(413, f"a request may name up to {most} nodes, and names {len(nodes)}")
     return nodes
-
-
-def _finite_or_none(value: Any) -> Any:
-    """Replace NaN and infinity with None, because JSON cannot hold them."""
-    if isinstance(value, list):
-        return list(map(_finite_or_none, value))
-    return value if math.isfinite(value) else None
 
 
 def _prometheus(metrics: dict[str, Any]) -> str:
