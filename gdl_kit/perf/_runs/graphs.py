@@ -1,4 +1,4 @@
-"""The graph that a profile trains on: one of the kit's, a synthetic one, or a user's file."""
+"""What a profile trains on: one of the kit's data sets, a synthetic graph, or a user's file."""
 
 from __future__ import annotations
 
@@ -12,10 +12,18 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric.data import Data, InMemoryDataset
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
+
+from gdl_kit.perf._runs.graph_checks import checked_graph, checked_graphs
+
+Graphs = dict[str, Tensor] | list[dict[str, Tensor]]
 
 BUNDLED = ("cora", "citeseer", "pubmed", "karate")
+BUNDLED_SETS = ("mutag", "freesolv", "solubility", "qm9-small")
 SYNTHETIC = "synthetic"
-_FIELDS = ("x", "edge_index", "y", "train_mask")
+_FIELDS = ("x", "edge_index", "y", "train_mask", "edge_attr", "edge_weight", "pos")
 
 
 def skewed_graph(nodes: int = 100_000, edges: int = 1_000_000, seed: int = 0) -> Tensor:
@@ -25,29 +33,61 @@ def skewed_graph(nodes: int = 100_000, edges: int = 1_000_000, seed: int = 0) ->
     return torch.randperm(nodes, generator=generator)[rank]
 
 
-def load_graph(
-    source: str | os.PathLike[str], for_training: bool = True
-) -> tuple[str, dict[str, Tensor]]:
-    """The graph's name, and its `x`, `edge_index`, `y` and `train_mask` as checked tensors."""
+def load_data(source: str | os.PathLike[str], for_training: bool = True) -> tuple[str, Graphs]:
+    """The data set's name, and the checked tensors of its one graph, or of each of many."""
     from gdl_kit import datasets
 
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
-            f"dataset_path is a name or a file, not a {type(source).__name__}. "
-            "Save a graph with torch.save(data, 'graph.pt'), and pass that path."
+            f"dataset_path is a name or a file, not a {type(source).__name__}. Save a graph with "
+            "torch.save(data, 'graph.pt'), or many with torch.save(list(dataset), 'graphs.pt'), "
+            "and pass that path."
         )
     path, name = Path(source).expanduser(), str(source).strip().lower()
+    stored: Any = None
+    where = name
     if path.is_file():
-        return path.stem, _checked(_read(path), str(path), for_training)
-    if name == SYNTHETIC:
-        return name, _checked(_synthetic(), name)
-    if name in (*BUNDLED, "cora-public"):
-        return name, _checked(datasets.load(name).to_dict(), name)
-    what = "is not one graph with labelled nodes" if name in datasets.names() else "was not found"
+        name, where, stored = path.stem, str(path), _read(path)
+    elif name == SYNTHETIC:
+        stored = _synthetic()
+    elif name in (*BUNDLED, "cora-public"):
+        stored = datasets.load(name).to_dict()
+    elif name in datasets.names(downloads=True):
+        loaded = datasets.load(name)
+        if isinstance(loaded, InMemoryDataset):
+            stored = [graph.to_dict() for graph in loaded]
+    if isinstance(stored, list):
+        return name, checked_graphs(stored, where, for_training)
+    if stored is not None:
+        return name, checked_graph(stored, where, for_training)
+    what = "has no labelled nodes or graphs" if name in datasets.names() else "was not found"
     raise ValueError(
-        f"The data set {str(source)!r} {what}. Name one of {', '.join([*BUNDLED, SYNTHETIC])}, "
-        "or a .pt or .npz file."
+        f"The data set {str(source)!r} {what}. Name one of "
+        f"{', '.join([*BUNDLED, SYNTHETIC, *BUNDLED_SETS])}, or a .pt or .npz file."
     )
+
+
+def load_graph(
+    source: str | os.PathLike[str], for_training: bool = True
+) -> tuple[str, dict[str, Tensor]]:
+    """As `load_data`, for callers that need one graph."""
+    name, data = load_data(source, for_training)
+    if isinstance(data, list):
+        raise ValueError(f"The data set {str(source)!r} is not one graph with labelled nodes.")
+    return name, data
+
+
+def sizes_of(data: Graphs) -> tuple[int, int | None, int | None]:
+    """The numbers of node features, of outputs and of edge features. None if there are none."""
+    graphs = data if isinstance(data, list) else [data]
+    first = graphs[0]
+    outputs = count_outputs(torch.cat([graph["y"] for graph in graphs])) if "y" in first else None
+    edge_features = _width(first["edge_attr"]) if "edge_attr" in first else None
+    return _width(first["x"]) if "x" in first else 0, outputs, edge_features
+
+
+def _width(features: Tensor) -> int:
+    return features.size(-1) if features.dim() > 1 else 1
 
 
 def count_outputs(y: Tensor) -> int:
@@ -60,11 +100,7 @@ def _synthetic() -> dict[str, Tensor]:
     return {"x": x, "edge_index": skewed_graph(), "y": x[:, :16].argmax(1)}
 
 
-def _read(path: Path) -> Mapping[str, Any]:
-    from torch_geometric.data import Data
-    from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
-    from torch_geometric.data.storage import GlobalStorage
-
+def _read(path: Path) -> Mapping[str, Any] | list[Mapping[str, Any]]:
     from gdl_kit.datasets import Names
 
     if not zipfile.is_zipfile(path):
@@ -80,48 +116,27 @@ def _read(path: Path) -> Mapping[str, Any]:
     except pickle.UnpicklingError:
         raise ValueError(
             f"{path} holds objects that would have to run code to load. Save only tensors: "
-            "torch.save({'x': x, 'edge_index': edge_index, 'y': y}, path)"
+            "torch.save({'x': x, 'edge_index': edge_index, 'y': y}, path), or for many graphs, "
+            "torch.save([graph.to_dict() for graph in dataset], path)"
         ) from None
     except (RuntimeError, ValueError, TypeError, zipfile.BadZipFile) as error:
         raise ValueError(f"{path} cannot be read as a graph: {error}") from None
-    if not isinstance(stored, Data | Mapping):
-        raise ValueError(f"{path} holds a {type(stored).__name__}, not a Data or a dict of tensors")
-    return stored.to_dict() if isinstance(stored, Data) else stored
+    if not isinstance(stored, list | tuple):
+        return _fields(stored, path)
+    if isinstance(stored, tuple) and len(stored) > 1 and _is_slices(stored[1]):
+        collated = InMemoryDataset()  # the file is one that such a data set keeps in `processed`
+        collated.data, collated.slices = Data(**_fields(stored[0], path)), stored[1]
+        stored = collated
+    return [_fields(graph, path) for graph in stored]
 
 
-def _checked(stored: Mapping[str, Any], where: str, for_training: bool = True) -> dict[str, Tensor]:
-    def require(holds: Any, expected: str, got: object) -> None:
-        if not holds:
-            raise ValueError(f"{where}: expected {expected}, got {got}")
+def _is_slices(stored: Any) -> bool:
+    return isinstance(stored, Mapping) and all(
+        isinstance(bounds, Tensor) and bounds.dim() == 1 for bounds in stored.values()
+    )
 
-    for key in ("x", "edge_index", "y") if for_training else ("x", "edge_index"):
-        require(isinstance(stored.get(key), Tensor), f"a tensor {key!r}", list(stored))
-    x, edge_index = (stored[key].detach().to_dense() for key in ("x", "edge_index"))
-    require(x.dim() == 2 and x.numel(), "x of shape [nodes, features]", list(x.shape))
-    require(x.isfinite().all(), "finite features in x", "NaN or infinity")
-    shape = list(edge_index.shape)
-    require(len(shape) == 2 and shape[0] == 2, "edge_index of shape [2, edges]", shape)
-    require(not edge_index.is_floating_point(), "integers in edge_index", edge_index.dtype)
-    edge_index = edge_index.long()
-    invalid = edge_index[(edge_index < 0) | (edge_index >= len(x))]
-    require(not len(invalid), f"ids from 0 to {len(x) - 1} in edge_index", invalid[:3].tolist())
-    if not isinstance(y := stored.get("y"), Tensor):
-        return {"x": x.float(), "edge_index": edge_index}
-    require(y.shape[:1] == x.shape[:1] and y.dim() <= 2, "a row of y for each node", list(y.shape))
-    if y.dim() == 2 and y.size(1) == 1:
-        y = y[:, 0]
-    y = y.float().view(len(x), -1) if y.is_floating_point() or y.dim() == 2 else y.long()
-    labelled = y >= 0 if y.dim() == 1 else y.isfinite().all(1)
-    mask = stored.get("train_mask")
-    if mask is not None:
-        fits = isinstance(mask, Tensor) and mask.shape == x.shape[:1] and mask.max() <= 1
-        require(fits, "train_mask with a bool for each node", getattr(mask, "shape", mask))
-    mask = labelled if mask is None else mask.bool() & labelled
-    require(mask.any() or not for_training, "a labelled node to train on", "none")
-    return {
-        "x": x.float(),
-        "edge_index": edge_index,
-        "y": y,
-        "train_mask": mask,
-        "labelled": labelled,
-    }
+
+def _fields(graph: Any, path: Path) -> Mapping[str, Any]:
+    if not isinstance(graph, Data | Mapping):
+        raise ValueError(f"{path} holds a {type(graph).__name__}, not a Data or a dict of tensors")
+    return graph.to_dict() if isinstance(graph, Data) else graph
