@@ -51,10 +51,12 @@ def workload(description: str | None) -> argparse.Namespace:
     """Parse the options that the op and layer benchmarks share, and set up the chosen device."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--device", default="cpu", help="cpu, cuda or hpu")
-    parser.add_argument("--nodes", type=int, default=100_000, help="each has ten edges")
+    parser.add_argument("--nodes", type=int, default=80_000)
+    parser.add_argument("--edges", type=int, help="by default, 15 for each node")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", metavar="PART", help="the parts to run")
     options = parser.parse_args()
+    options.edges = options.edges or 15 * options.nodes
     gdl_kit.setup(options.device, verbose=False)
     return options
 

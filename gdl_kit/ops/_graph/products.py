@@ -98,7 +98,9 @@ class _Sum(torch.autograd.Function):
         rows, result, width = edges.rows(end), allocate(shape, x.dtype), x[0].numel()
         weights = (None, None) if weight is None else edges.weights(weight, end)
         flat = to_array(x).reshape(-1, width), result.numpy().reshape(-1, width)
-        rows.run("add", width, edges.others(end), *weights, *flat, groups=shape[0])
+        rows.run(
+            "products.add", width, edges.others(end), *weights, None, 0.0, *flat, groups=shape[0]
+        )
         return result
 
     @staticmethod
@@ -128,8 +130,9 @@ class _Dot(torch.autograd.Function):
         result = x.new_zeros(edges.index.size(1), x.size(1))
         if _on_host(x, edges):
             rows = edges.rows(end)
-            arrays = edges.others(end), rows.edge, to_array(own), to_array(x), result.numpy()
-            rows.run("dot", x[0].numel(), *arrays, groups=len(own))
+            arrays = to_array(own.flatten(1)), to_array(x.flatten(1)), result.numpy()
+            order = edges.others(end), rows.edge
+            rows.run("products.dot", x[0].numel(), *order, None, 0.0, *arrays, groups=len(own))
             return result
         for part in _chunks(x, edges):
             near, far = edges.index[end, part], edges.index[1 - end, part]
@@ -160,7 +163,7 @@ def _winners(
     best, winner = allocate(shape, x.dtype), allocate(shape, torch.int64)
     scale = scale if largest else -scale
     arrays = edges.others(TARGET), rows.edge, scale, len(rows.edge), keep_nan, values
-    rows.run("first_extreme", shape[1], *arrays, best.numpy(), winner.numpy(), groups=shape[0])
+    rows.run("rows.first_extreme", shape[1], *arrays, best.numpy(), winner.numpy(), groups=shape[0])
     return winner.unsqueeze(1)
 
 

@@ -65,7 +65,8 @@ def suits_host(values: Tensor, elements: int) -> bool:
 
 def load_row_kernels() -> None:
     """Imports numba and the kernels now, rather than at their first use. It runs nothing."""
-    importlib.import_module("gdl_kit.ops._host.kernels.rows")
+    for module in ("rows", "products"):
+        importlib.import_module(f"gdl_kit.ops._host.kernels.{module}")
 
 
 def take_rows_on_host(table: Tensor, rows: np.ndarray) -> Tensor | None:
@@ -113,14 +114,14 @@ class Rows:
         self.size = size
 
     def run(self, kernel: str, width: int, *args: Any, groups: int | None = None) -> None:
-        """Runs a kernel of `kernels/rows.py` on all groups, or on the first `groups` of them.
+        """Runs a kernel, such as "rows.softmax", on all groups or on the first `groups` of them.
 
         Each thread gets about the same number of edges.
         """
-        from gdl_kit.ops._host.kernels import rows
-
+        module, name = kernel.split(".")
+        function = getattr(importlib.import_module(f"gdl_kit.ops._host.kernels.{module}"), name)
         groups = self.size if groups is None else groups
         edges = int(self.ptr[groups])
         parts = max(1, min(torch.get_num_threads(), edges * width // _ELEMENTS_PER_THREAD))
         cuts = [int(self.ptr.searchsorted(edges * part // parts)) for part in range(1, parts)]
-        over_ranges(getattr(rows, kernel), [0, *cuts, groups], self.ptr, *args)
+        over_ranges(function, [0, *cuts, groups], self.ptr, *args)

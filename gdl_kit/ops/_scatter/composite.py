@@ -92,7 +92,7 @@ def scatter_std(
     count = groups.count(values.dtype).clamp(min=1)
     squares = groups.fused(
         values,
-        lambda x: on_host.reduce("squared_deviations", x, groups),
+        lambda x: on_host.reduce("rows.squared_deviations", x, groups),
         lambda x: groups.add(groups.spread(groups.add(x) / count).sub_(x).square_()),
     )
     if out is not None:

@@ -25,7 +25,7 @@ class Add(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, src: Tensor, groups: Groups) -> Tensor:
         _keep(ctx, groups)
-        return reduce("add", src, groups, None, None)
+        return reduce("products.add", src, groups, None, None, None, 0.0)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
@@ -52,7 +52,7 @@ class Softmax(torch.autograd.Function):
     def forward(ctx: Any, scores: Tensor, groups: Groups) -> Tensor:
         x = _matrix(scores, groups)
         result, out = _result(scores, x, groups, len(x))
-        groups.rows().run("softmax", x.shape[1], groups.rows().edge, x, out)
+        groups.rows().run("rows.softmax", x.shape[1], groups.rows().edge, x, out)
         _keep(ctx, groups, result)
         return result
 
@@ -64,7 +64,7 @@ class Softmax(torch.autograd.Function):
         y = _matrix(weight, groups)
         result, out = _result(weight, y, groups, len(y))
         rows = groups.rows()
-        rows.run("softmax_gradient", y.shape[1], rows.edge, y, _matrix(grad, groups), out)
+        rows.run("rows.softmax_gradient", y.shape[1], rows.edge, y, _matrix(grad, groups), out)
         return result, None
 
 
@@ -106,7 +106,7 @@ def extreme(src: Tensor, groups: Groups, largest: bool, keep_nan: bool) -> tuple
     position, winner = _result(src, x, groups, groups.size, torch.int64)
     sign = np.array([1 if largest else -1], x.dtype)
     arguments = rows.edge, rows.edge, sign, len(x), keep_nan, x, out, winner
-    rows.run("first_extreme", x.shape[1], *arguments)
+    rows.run("rows.first_extreme", x.shape[1], *arguments)
     if not largest:
         value.neg_().add_(0.0)  # adding 0 turns an empty group's -0 into 0
     return value, position
@@ -118,7 +118,7 @@ def peak_and_mass(
     x, rows = _matrix(scores, groups), groups.rows()
     (peak, peaks), (mass, masses) = (_result(scores, x, groups, groups.size) for _ in range(2))
     top = np.array([ceiling], x.dtype)
-    rows.run("peak_and_mass", x.shape[1], rows.edge, top, skip_nan, x, peaks, masses)
+    rows.run("rows.peak_and_mass", x.shape[1], rows.edge, top, skip_nan, x, peaks, masses)
     return peak, mass
 
 

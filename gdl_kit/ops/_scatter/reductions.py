@@ -56,7 +56,7 @@ def product(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
         return total(src, groups, out)  # torch_scatter gives zeros here, not ones
     result = groups.fused(
         widen(src),
-        lambda values: on_host.reduce("multiply", values, groups),
+        lambda values: on_host.reduce("rows.multiply", values, groups),
         lambda values: groups.fold(values, "prod", 1),
     )
     # The backward pass needs out's old value, which write_result() overwrites.

@@ -40,8 +40,11 @@ def prefetch_row(array: np.ndarray, row: int) -> None:
 @inlined
 def prefetch_part(array: np.ndarray, offset: int, count: int) -> None:
     """The same for `count` elements of a contiguous array."""
-    for byte in range(0, count * array.itemsize, _CACHE_LINE):
-        _prefetch(array, offset * array.itemsize + byte)  # type: ignore[call-arg]
+    byte, last = offset * array.itemsize, (offset + count) * array.itemsize - 1
+    while byte < last:
+        _prefetch(array, byte)  # type: ignore[call-arg]
+        byte += _CACHE_LINE
+    _prefetch(array, last)  # type: ignore[call-arg]
 
 
 @intrinsic

@@ -4,17 +4,14 @@ Each kernel does the groups from `start` to `stop`. A group belongs to one threa
 the order of its edges, so results do not depend on the number of threads.
 """
 
-import numba
 import numpy as np
 from numpy import ndarray
 
 from gdl_kit.ops._host.kernels import inlined, kernel
-from gdl_kit.ops._host.kernels.lanes import LANES, add_scaled, store, zeros
-from gdl_kit.ops._host.kernels.machine import exp_below_zero, prefetch_part, prefetch_row
+from gdl_kit.ops._host.kernels.machine import exp_below_zero, prefetch_row
 
 # How many edges ahead a row is requested from memory.
 _AHEAD = 16
-_BLOCK = 4 * LANES
 
 
 @inlined
@@ -47,92 +44,6 @@ def multiply(start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out:
             j = col[p]
             for k in range(x.shape[1]):
                 out[i, k] *= x[j, k]
-
-
-@kernel
-def add(
-    start: int,
-    stop: int,
-    ptr: ndarray,
-    col: ndarray,
-    edge: ndarray | None,
-    weight: ndarray | None,
-    x: ndarray,
-    out: ndarray,
-) -> None:
-    """`weight` is [edges, heads], and each head has an equal share of a row's columns.
-
-    Without `edge`, the weights are already in the order of `col`.
-    """
-    width, last, one = x.shape[1], len(col) - 1, x.dtype.type(1)
-    share = width if weight is None else width // weight.shape[1]
-    # Whole lanes can be used as long as none straddles two heads.
-    in_lanes = width - width % LANES if share == width or share % LANES == 0 else 0
-    in_blocks = in_lanes - in_lanes % _BLOCK
-    head = np.arange(width) // share
-    for i in range(start, stop):
-        for k in range(0, in_blocks, _BLOCK):
-            a = b = c = d = zeros(x)
-            wa = wb = wc = wd = one
-            ha, hb, hc, hd = head[k], head[k + LANES], head[k + 2 * LANES], head[k + 3 * LANES]
-            for p in range(ptr[i], ptr[i + 1]):
-                soon, at = min(p + _AHEAD, last), col[p] * width + k
-                prefetch_part(x, col[soon] * width + k, _BLOCK)
-                if weight is not None:
-                    if edge is not None:
-                        prefetch_part(weight, edge[soon] * weight.shape[1], 1)
-                    e = np.uint64(p if edge is None else edge[p])
-                    wa, wb, wc, wd = weight[e, ha], weight[e, hb], weight[e, hc], weight[e, hd]
-                a, b = add_scaled(a, wa, x, at), add_scaled(b, wb, x, at + LANES)
-                c, d = add_scaled(c, wc, x, at + 2 * LANES), add_scaled(d, wd, x, at + 3 * LANES)
-            store(a, out, i * width + k)
-            store(b, out, i * width + k + LANES)
-            store(c, out, i * width + k + 2 * LANES)
-            store(d, out, i * width + k + 3 * LANES)
-        for k in range(in_blocks, in_lanes, LANES):
-            a = zeros(x)
-            for p in range(ptr[i], ptr[i + 1]):
-                prefetch_part(x, col[min(p + _AHEAD, last)] * width + k, LANES)
-                scale = one if weight is None else weight[p if edge is None else edge[p], head[k]]
-                a = add_scaled(a, scale, x, col[p] * width + k)
-            store(a, out, i * width + k)
-        for k in range(in_lanes, width):
-            total = x.dtype.type(0)
-            for p in range(ptr[i], ptr[i + 1]):
-                if k == in_lanes:
-                    soon = min(p + _AHEAD, last)
-                    prefetch_part(x, col[soon] * width + k, min(width - k, _BLOCK))
-                scale = one if weight is None else weight[p if edge is None else edge[p], head[k]]
-                total += scale * x[col[p], k]
-            out[i, k] = total
-
-
-@numba.njit(fastmath={"reassoc"})  # a sum is vectorised only if its order is free
-def _dot(a: ndarray, i: int, b: ndarray, j: int, h: int) -> float:
-    total = a.dtype.type(0)
-    for k in range(a.shape[2]):
-        total += a[i, h, k] * b[j, h, k]
-    return total
-
-
-@kernel
-def dot(
-    start: int,
-    stop: int,
-    ptr: ndarray,
-    col: ndarray,
-    edge: ndarray,
-    own: ndarray,
-    x: ndarray,
-    out: ndarray,
-) -> None:
-    """For each edge and head, the product of its group's row of `own` with its row of `x`."""
-    for i in range(start, stop):
-        for p in range(ptr[i], ptr[i + 1]):
-            _look_ahead(x, col, p)
-            _look_ahead(out, edge, p)
-            for h in range(x.shape[1]):
-                out[edge[p], h] = _dot(own, i, x, col[p], h)
 
 
 @kernel
