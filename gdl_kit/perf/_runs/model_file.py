@@ -14,11 +14,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from gdl_kit._internal.forward import VARIADIC, Forward, is_needed
 from gdl_kit.perf._compiler import translation
 
 if TYPE_CHECKING:
-    from torch import Tensor, nn
-    from torch_geometric.data import Data
+    from torch import nn
+
+__all__ = ["Forward", "build_model", "is_in_model_language", "load_model_file"]
 
 # The names that people give to the sizes that a data set decides.
 _WIDTH = r"_?(channels|features|feats?|dim|size)"
@@ -27,14 +29,6 @@ _SIZE_NAMES = {
     "out_features": rf"(out|output){_WIDTH}|(n|num)?_?(class|classes|outputs|targets|tasks)",
     "edge_features": rf"edge(_in|_attr|_feat)?{_WIDTH}|(n|num)_edge_(features|feats)",
 }
-_FIELD_NAMES = {
-    "edge_features": "edge_attr",
-    "edge_feats": "edge_attr",
-    "batch_index": "batch",
-    "batch_idx": "batch",
-    "batch_size": "num_graphs",
-}
-_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def is_in_model_language(source: Path) -> bool:
@@ -61,24 +55,24 @@ def build_model(
     name, constructor = _find_constructor(code)
     sizes = dict(zip(_SIZE_NAMES, (in_features, out_features, edge_features), strict=True))
     signature = inspect.signature(constructor).parameters.values()
-    parameters = [parameter for parameter in signature if parameter.kind not in _VARIADIC]
+    parameters = [parameter for parameter in signature if parameter.kind not in VARIADIC]
     if name == "Model" and not parameters and signature:
         return constructor(in_features, out_features)
     roles = {parameter.name: _size_named(parameter.name) for parameter in parameters}
     # Under any other names, the first two arguments are the input's and the output's width.
     for parameter, role in zip(parameters, ("in_features", "out_features"), strict=False):
         is_free = roles[parameter.name] is None and "hid" not in parameter.name
-        if is_free and role not in roles.values() and (name == "Model" or _is_needed(parameter)):
+        if is_free and role not in roles.values() and (name == "Model" or is_needed(parameter)):
             roles[parameter.name] = role
     arguments = {}
     for parameter in parameters:
         asked = roles[parameter.name]
         if asked and sizes[asked] is not None:
             arguments[parameter.name] = sizes[asked]
-        elif asked and _is_needed(parameter):
+        elif asked and is_needed(parameter):
             lacking = "edge_attr" if asked == "edge_features" else "labels"
             raise ValueError(f"{name} needs {parameter.name}, but the data has no {lacking}")
-        elif _is_needed(parameter):
+        elif is_needed(parameter):
             raise ValueError(
                 f"{name} needs the argument {parameter.name}, which the data does not decide. "
                 "Give it a default, or add a function Model(in_features, out_features) that "
@@ -89,62 +83,6 @@ def build_model(
     if not isinstance(model, torch.nn.Module):
         raise ValueError(f"{name} returned a {type(model).__name__}, not a torch.nn.Module")
     return model
-
-
-class Forward:
-    """Calls a model on a `Data` or a `Batch`, in the way that its `forward` asks for.
-
-    Attributes:
-        takes_data: `forward` takes the whole object, so the fields that it reads are unknown.
-        fields: for each of its other arguments, the field of the data that it asks for.
-        required: those fields whose arguments have no default.
-    """
-
-    def __init__(self, model: nn.Module) -> None:
-        signature = inspect.signature(model.forward).parameters.values()
-        parameters = [parameter for parameter in signature if parameter.kind not in _VARIADIC]
-        names = [parameter.name for parameter in parameters]
-        needed = [parameter.name for parameter in parameters if _is_needed(parameter)]
-        self.takes_data = len(needed) == 1 and "x" not in names and "edge_index" not in names
-        self.fields = {name: _FIELD_NAMES.get(name, name) for name in names}
-        self._leading: list[str] = []  # passed by position, so their names do not matter
-        if self.takes_data:
-            self.fields, needed = {}, []
-        elif not {"z", "pos", "batch", "edge_attr"} & {*names[:2]} and names[:1] != ["edge_index"]:
-            usual = ["x", "edge_index"][: 1 if names == ["x"] else 2]
-            self._leading = [*names[:2], *usual[len(names) :]]
-            self.fields |= dict(zip(self._leading, usual, strict=True))
-            needed += self._leading
-        self.required = {self.fields[name] for name in needed}
-
-    def arguments(self, data: Data) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The positional and the keyword arguments. One that has a default may be left out."""
-        if self.takes_data:
-            return (data,), {}
-        found = {}
-        for name, field in self.fields.items():
-            value = getattr(data, field, None)
-            if value is not None:
-                found[name] = value
-            elif field in self.required:
-                raise ValueError(
-                    f"The model's forward needs {name}, but the data has only "
-                    f"{', '.join(sorted(data.keys()))}."
-                    + (" Is it a model for a data set of many graphs?" if field == "batch" else "")
-                )
-        return tuple(found.pop(name) for name in self._leading), found
-
-    def __call__(self, model: Callable[..., Any], data: Data) -> Tensor:
-        """The output of `model`, which may be a compiled form. Of several outputs, the first."""
-        import torch
-
-        positional, named = self.arguments(data)
-        output = model(*positional, **named)
-        if isinstance(output, tuple | list) and output:
-            output = output[0]
-        if not isinstance(output, torch.Tensor):
-            raise ValueError(f"The model returned a {type(output).__name__}, not a tensor")
-        return output
 
 
 def _find_constructor(code: ModuleType) -> tuple[str, Callable[..., Any]]:
@@ -182,7 +120,3 @@ def _find_constructor(code: ModuleType) -> tuple[str, Callable[..., Any]]:
 
 def _size_named(name: str) -> str | None:
     return next((size for size, names in _SIZE_NAMES.items() if re.fullmatch(names, name)), None)
-
-
-def _is_needed(parameter: inspect.Parameter) -> bool:
-    return parameter.default is parameter.empty
