@@ -1,11 +1,15 @@
-"""Limits on the time that a request takes to arrive, and on the size of its headers.
+"""uvicorn's fast connection, with the limits and the care that it lacks.
 
-uvicorn has no option for either. Its `timeout_keep_alive` starts only after an answer and ends at
-the next byte, and with httptools it accepts headers of any length.
+It has no time limit on sending a request: `timeout_keep_alive` starts only after an answer, and
+ends at the next byte. It accepts headers of any length and any number of requests ahead of their
+answers, and it loses the body of a request that offers to upgrade to HTTP/2.
 """
 
 import asyncio
+from collections.abc import Sized
 
+import httptools
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 REQUEST_SECONDS = 10.0
@@ -21,14 +25,34 @@ class TimedConnection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.flow = _PipelineFlow(transport, self.pipeline)
         self._deadline = self.loop.time() + REQUEST_SECONDS
         self._timer = self.loop.call_later(REQUEST_SECONDS, self._check_deadline)
 
     def data_received(self, data: bytes) -> None:
         self._header_bytes += len(data)
-        super().data_received(data)
+        self._unset_keepalive_if_required()
+        try:
+            self._parse(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.send_400_response("Invalid HTTP request received.")
         if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers may have up to {MAX_HEADER_BYTES} bytes.")
+
+    def _parse(self, data: bytes) -> None:
+        try:
+            self.parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            # Java's client and `curl --http2` make this offer. Read the request again without it.
+            version = self.parser.get_http_version().encode()
+            lines = [b"%b %b HTTP/%b" % (self.parser.get_method(), self.url, version)]
+            lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+            self.parser = httptools.HttpRequestParser(self)
+            self.parser.feed_data(b"\r\n".join(lines) + b"\r\n\r\n" + data[upgrade.args[0] :])
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
@@ -36,7 +60,8 @@ class TimedConnection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._header_bytes = 0
-        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def on_response_complete(self) -> None:
         self._deadline = self.loop.time() + REQUEST_SECONDS  # cheaper than a new timer
@@ -64,3 +89,15 @@ class TimedConnection(HttpToolsProtocol):
         if self.pipeline:  # then `cycle` is a later request, which waits for its turn
             return True
         return not (self.cycle is None or self.cycle.more_body or self.cycle.response_complete)
+
+
+class _PipelineFlow(FlowControl):
+    """Reads no further while requests of this connection wait for their turn."""
+
+    def __init__(self, transport: asyncio.Transport, pipeline: Sized) -> None:
+        super().__init__(transport)
+        self._pipeline = pipeline
+
+    def resume_reading(self) -> None:
+        if self.read_paused and not self._pipeline:
+            super().resume_reading()
