@@ -12,13 +12,13 @@ from gdl_kit.perf._runs.model_file import (
     load_model_file,
 )
 from gdl_kit.perf._runs.profile import resolve_worker_device
-from gdl_kit.perf._runs.serving import load_graph_to_serve, load_model_to_serve
+from gdl_kit.perf._runs.serving import load_data_to_serve, load_model_to_serve
 
 __all__ = [
     "Forward",
     "build_model",
     "is_in_model_language",
-    "load_graph_to_serve",
+    "load_data_to_serve",
     "load_model_file",
     "load_model_to_serve",
     "resolve_worker_device",

@@ -13,6 +13,10 @@ from gdl_kit.scale._load import Load, poisson_load
 from gdl_kit.scale._metrics import access_probability, sampled_graph_size
 from gdl_kit.scale._mixed import MixedGraphSageSampler, SampleJob
 from gdl_kit.scale._partition import load_quiver_feature_partition, quiver_partition_feature
+from gdl_kit.scale._plain.graph_format import InvalidGraph
+from gdl_kit.scale._plain.graph_server import GraphServer
+from gdl_kit.scale._plain.model import ServingWarning
+from gdl_kit.scale._plain.node_server import NodeServer
 from gdl_kit.scale._ranks import Rank, process_group, rank_batches
 from gdl_kit.scale._requests import Overloaded, ServerClosed
 from gdl_kit.scale._routing import LatencyCurve, Router
@@ -27,10 +31,13 @@ __all__ = [
     "DistFeature",
     "Feature",
     "GraphSageSampler",
+    "GraphServer",
     "InferenceServer",
+    "InvalidGraph",
     "LatencyCurve",
     "Load",
     "MixedGraphSageSampler",
+    "NodeServer",
     "Overloaded",
     "PartitionInfo",
     "Rank",
@@ -38,6 +45,7 @@ __all__ = [
     "Sample",
     "SampleJob",
     "ServerClosed",
+    "ServingWarning",
     "access_probability",
     "load_quiver_feature_partition",
     "poisson_load",

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from concurrent.futures import Future
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -23,33 +23,33 @@ class ServerClosed(RuntimeError):
 
 class Request(NamedTuple):
     future: Future[Tensor]
-    nodes: list[int]
+    items: list[Any]  # the ids of nodes, or one whole graph
     single: bool  # one id, so its answer has no leading axis
-    size: float  # the predicted number of sampled nodes
+    size: float  # its share of a batch's budget, such as the predicted number of sampled nodes
     arrived: float
 
 
 class RequestQueue:
-    def __init__(self, capacity: int, budget: float, delay: float) -> None:
-        self._capacity, self._budget, self._delay = capacity, budget, delay
+    def __init__(self, capacity: int, budget: float, delay: float, unit: str) -> None:
+        self._capacity, self._budget, self._delay, self._unit = capacity, budget, delay, unit
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._waiting: deque[Request] = deque()
         self._size = 0.0
-        self.nodes = self.accepted = self.refused = 0
+        self.count = self.accepted = self.refused = 0
         self.closed = False
 
     def put(self, request: Request) -> None:
         with self._lock:
             if self.closed:
                 raise ServerClosed("the server is closed")
-            if self.nodes + len(request.nodes) > self._capacity:
+            if self.count + len(request.items) > self._capacity:
                 self.refused += 1
-                raise Overloaded(f"{self.nodes} nodes are waiting already")
+                raise Overloaded(f"{self.count} {self._unit} are waiting already")
             wake = not self._waiting or self._size < self._budget <= self._size + request.size
             self._waiting.append(request)
             self._size += request.size
-            self.nodes += len(request.nodes)
+            self.count += len(request.items)
             self.accepted += 1
             if wake:
                 self._changed.notify()
@@ -75,7 +75,7 @@ class RequestQueue:
                 request = self._waiting.popleft()
                 batch.append(request)
                 size += request.size
-                self.nodes -= len(request.nodes)
+                self.count -= len(request.items)
             self._size = self._size - size if self._waiting else 0.0
             return batch
 
@@ -84,7 +84,7 @@ class RequestQueue:
         with self._lock:
             self.closed, dropped = True, []
             if drop:
-                dropped, self.nodes = list(self._waiting), 0
+                dropped, self.count = list(self._waiting), 0
                 self._waiting.clear()
             self._changed.notify_all()
             return dropped

@@ -14,7 +14,7 @@ import torch
 
 from gdl_kit import perf
 from gdl_kit.cli import main
-from gdl_kit.cli._serve import _load_weights, _warn_unless_finite
+from gdl_kit.cli._weights import load_weights, warn_unless_finite
 from tests.scale.graphs import EDGES, NODES, X
 
 
@@ -106,7 +106,7 @@ def test_weights_as_people_save_them(tmp_path):
     safetensors.torch.save_file(state, tmp_path / "a")
     torch.save({"epoch": 3, "model": {f"module.{k}": v for k, v in state.items()}}, tmp_path / "b")
     for name in "ab":
-        torch.testing.assert_close(_load_weights(tmp_path / name), dict(state))
+        torch.testing.assert_close(load_weights(tmp_path / name), dict(state))
 
 
 class Payload:
@@ -139,18 +139,18 @@ def test_a_truncated_checkpoint_is_called_truncated(tmp_path, save):
     for length in (0, 3, 20, len(whole) // 2, len(whole) - 1):
         path.write_bytes(whole[:length])
         with pytest.raises(ValueError, match=f"truncated or damaged: it ends after {length:,} "):
-            _load_weights(path)
+            load_weights(path)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_only_values_that_are_not_finite_are_warned_of(capsys, dtype):
     weights = {"a": X.to(dtype), "empty": X[:0], "steps": torch.tensor(3), "extra": {}}
-    _warn_unless_finite("w.pt", weights)
+    warn_unless_finite("w.pt", weights)
     assert capsys.readouterr().err == ""
     for bad in ("nan", "inf", "-inf"):
         weights[bad] = X.to(dtype, copy=True)
         weights[bad][100, 3] = float(bad)
-    _warn_unless_finite("w.pt", weights)
+    warn_unless_finite("w.pt", weights)
     assert "w.pt has NaN or infinite values in nan, inf, -inf." in capsys.readouterr().err
 
 
