@@ -1,170 +1,225 @@
-"""`InferenceServer` against PyG and DGL servers, under open-loop Poisson load.
+"""`gdl-kit serve` against FastAPI around PyG, over HTTP, with wrk sending the load.
 
 A server's capacity is the highest rate at which it answers everything with a p99 within the bound.
-Each baseline gets its best batch size and thread count. The sender shares the servers' process.
+The kit runs with its defaults, and each peer with the best setting that a search finds. The load is
+a closed loop, so it slows down with the server: under independent arrivals at the same rate, the
+p99 of every server would be higher.
 """
 
 import argparse
-import gc
+import json
+import os
+import re
 import statistics
-import threading
+import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
 from torch import Tensor
+from torch_geometric.utils import k_hop_subgraph
 
-from benchmarks import _race, _servers
-from gdl_kit import scale
+from benchmarks import _race, _served_model, _wrk
 
-SIZES, BOUND_MS, SECONDS = [25, 10], 50, 1.5
-BATCH_SIZES = (32, 64, 128, 256, 512)
+FEATURES, CLASSES, FAN_OUT = 128, 16, [25, 10]
+MOST_CONNECTIONS = 512  # a process may often have only 1,024 files open
+THREADS = sorted({1, os.cpu_count() or 1})
+BATCHING = {"on_thread": [False, True], "threads": THREADS, "batch_size": [512, 128, 32, 8]}
+# The values to try for each of a peer's settings. The search starts from the first of each.
+PEERS = {
+    "FastAPI, one at a time": {"threads": THREADS},
+    "FastAPI, batched": BATCHING,
+    "FastAPI, batched and trimmed": {**BATCHING, "trimmed": [True]},
+}
 
 
-class Setting(NamedTuple):
+@dataclass
+class Rival:
     name: str
-    start: Callable[[], Any]
-    threads: int
+    server: _wrk.Server
+    request_size: int
+    bound_ms: float
+    setting: dict[str, Any] = field(default_factory=dict)
+    connections: int = 16
+
+    def trial(self, seconds: int = 1) -> _wrk.Load:
+        if self.setting:
+            self.server.ask("/setting", self.setting)
+        load = self.server.load(self.connections, self.request_size, seconds)
+        if load.refused or load.lost or not load.answered:
+            raise SystemExit(f"{self.name} did not answer everything: {load}")
+        self.server.ask("/predict", {"nodes": [0]})  # waits for the requests that wrk left behind
+        return load
+
+    def worth(self, load: _wrk.Load) -> float:
+        """The rate, marked down by as much as the p99 is over the bound."""
+        return load.rate * min(1, self.bound_ms / load.p99_ms)
+
+    def connections_for_bound(self, load: _wrk.Load) -> int:
+        """Latency grows about in proportion to the connections."""
+        scaled = load.connections * 0.9 * self.bound_ms / load.p99_ms
+        return max(1, min(int(scaled), MOST_CONNECTIONS))
+
+    def tune_connections(self, steps: int) -> _wrk.Load:
+        loads = [self.trial()]
+        for _ in range(steps):
+            self.connections = self.connections_for_bound(loads[-1])
+            loads.append(self.trial())
+        best = max(loads, key=self.worth)
+        self.connections = best.connections
+        return best
+
+    def tune(self, choices: dict[str, list[Any]]) -> None:
+        """Try the values of one setting after another, and keep each change that helps."""
+        self.setting = {name: values[0] for name, values in choices.items()}
+        best = self.tune_connections(2)
+        for name, values in choices.items():
+            for value in values[1:]:
+                before, self.setting = self.setting, {**self.setting, name: value}
+                load = self.trial()
+                if self.worth(load) > self.worth(best):
+                    best = load
+                else:
+                    self.setting = before
+        self.tune_connections(1)
+
+    def capacity(self, seconds: int) -> _wrk.Load:
+        """A load within the bound, with fewer connections if need be."""
+        while (load := self.trial(seconds)).p99_ms > self.bound_ms and self.connections > 1:
+            self.connections = max(self.connections_for_bound(load), self.connections * 2 // 3)
+        return load
 
 
-def trial(
-    setting: Setting, requests: Tensor, rate: float, seconds: float, seed: int = 0
-) -> scale.Load:
-    torch.set_num_threads(setting.threads)
-    gc.collect()
-    with setting.start() as server:
-        scale.poisson_load(server.submit, requests, rate, 0.1, patience=2)  # warm-up
-        return scale.poisson_load(server.submit, requests, rate, seconds, seed=seed, patience=0.5)
+def write_files(folder: Path, nodes: int) -> tuple[list[int], Tensor]:
+    """Save a graph and weights. Return some nodes whose answers are not random, and those answers.
+
+    The fan-out leaves out no neighbour of these nodes, at either hop.
+    """
+    torch.manual_seed(0)
+    edge_index, x = _race.skewed_graph(nodes, 10 * nodes), torch.randn(nodes, FEATURES)
+    model = _served_model.Model(FEATURES, CLASSES).eval()
+    torch.save({"x": x, "edge_index": edge_index}, folder / "graph.pt")
+    torch.save(model.state_dict(), folder / "weights.pt")
+    degree = edge_index[1].bincount(minlength=nodes)
+    is_whole = (degree > 1) & (degree <= min(FAN_OUT))
+    is_whole[edge_index[1, degree[edge_index[0]] > min(FAN_OUT)]] = False
+    targets = is_whole.nonzero().flatten()[:50]
+    reached, edges, places, _ = k_hop_subgraph(targets, 2, edge_index, True, nodes)
+    return targets.tolist(), model(x[reached], edges)[places].detach()
 
 
-def holds(setting: Setting, requests: Tensor, rate: float) -> bool:
-    """Whether the server keeps up. It gets two tries, so that one pause does not decide."""
-    for seed in range(2):
-        load = trial(setting, requests, rate, SECONDS, seed)
-        if load.answered == load.sent and load.p99_ms <= BOUND_MS:
-            return True
-        if not load.p99_ms < 3 * BOUND_MS or load.answered < 0.9 * load.sent:
-            break
-    return False
+def check_answers(rival: Rival, targets: list[int], expected: Tensor) -> None:
+    """Several clients at once must each get the answers of full-graph inference."""
+
+    def outputs_for(start: int) -> Tensor:
+        query = {"nodes": targets[start : start + rival.request_size]}
+        return torch.tensor(json.loads(rival.server.ask("/predict", query))["outputs"])
+
+    with ThreadPoolExecutor(8) as pool:
+        parts = list(pool.map(outputs_for, range(0, len(targets), rival.request_size)))
+    torch.testing.assert_close(torch.cat(parts), expected, rtol=1e-4, atol=1e-4)
 
 
-def capacity(setting: Setting, requests: Tensor, ceiling: float, floor: float = 0) -> float:
-    """The highest rate that holds, in steps of 10% down from `ceiling`; 0 if not above `floor`."""
-    rate = ceiling
-    while rate > max(floor, ceiling / 4):
-        if holds(setting, requests, rate):
-            return rate
-        rate *= 0.9
-    return 0
+def race(rivals: list[Rival], rounds: int, seconds: int) -> list[_wrk.Load]:
+    """Each rival's median load. They take turns, so that the machine's moods affect all alike."""
+    turns = [[rival.capacity(seconds) for rival in rivals] for _ in range(rounds)]
+    by_rival = zip(*turns, strict=True)
+    return [sorted(loads, key=lambda load: load.rate)[rounds // 2] for loads in by_rival]
 
 
-def flat_out(setting: Setting, requests: Tensor, count: int) -> float:
-    """Requests a second when they are all waiting from the start."""
-    torch.set_num_threads(setting.threads)
-    with setting.start() as server:
-        paces = []
-        for part in requests[: 3 * count].split(count):
-            start = time.perf_counter()
-            for future in [server.submit(node) for node in part.tolist()]:
-                future.result()
-            paces.append(count / (time.perf_counter() - start))
-    return max(paces)
+def counted_by(server: _wrk.Server) -> dict[str, int]:
+    counts = re.findall(r'outcome="(\w+)"} (\d+)', server.ask("/metrics").decode())
+    return {outcome: int(count) for outcome, count in counts}
 
 
-def best(settings: list[Setting], requests: Tensor, count: int) -> tuple[float, Setting]:
-    paced = sorted(((flat_out(s, requests, count), s) for s in settings), key=lambda p: -p[0])
-    found = 0.0, paced[0][1]
-    for pace, setting in paced:
-        found = max(
-            found, (capacity(setting, requests, 1.05 * pace, found[0]), setting), key=lambda p: p[0]
+def overload(server: _wrk.Server, seconds: int) -> str:
+    """A row on a load that asks about twice as many nodes at a time as the queue takes."""
+    before, megabytes = counted_by(server), []
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(server.load, MOST_CONNECTIONS, 17, seconds)
+        while not sending.done():
+            megabytes.append(psutil.Process(server.pid).memory_info().rss / 1e6)
+            time.sleep(0.1)
+    load, after = sending.result(), counted_by(server)
+    # wrk hangs up on the last request of each connection, so the server may count that many more.
+    unseen = [after[name] - before[name] - getattr(load, name) for name in ("answered", "refused")]
+    lost = load.lost + after["failed"] - before["failed"]
+    if lost or not load.refused or min(unseen) < 0 or sum(unseen) > load.connections:
+        raise SystemExit(
+            f"Under overload wrk saw {load}; the counts went from {before} to {after}."
         )
-    return found
+    quarter = len(megabytes) // 4
+    early, late = map(statistics.median, (megabytes[quarter : 2 * quarter], megabytes[-quarter:]))
+    cells = (server.node_count, load.answered, load.refused, lost, load.p99_ms, early, late)
+    return row(*(f"{cell:,.0f}" for cell in cells))
 
 
-def check_agreement(nodes: int = 2000) -> None:
-    edge_index, x = _race.skewed_graph(nodes, 10 * nodes), torch.randn(nodes, _servers.FEATURES)
-    with _servers.kit_server(scale.CSRTopo(edge_index, num_nodes=nodes), x, [-1, -1]) as server:
-        expected = server.predict(torch.arange(50))
-    for make in (_servers.pyg_inference, _servers.dgl_inference):
-        got = make(edge_index, x, [-1, -1])(torch.arange(50)).detach()
-        torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-4)
+def row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
-def overload(setting: Setting, requests: Tensor, rate: float, seconds: float) -> None:
-    levels, done = [], threading.Event()
+def compare(nodes: int, folder: Path, options: argparse.Namespace) -> tuple[list[str], list[str]]:
+    """Print the details of each race. Return the rows of ratios, and the row on overload."""
+    targets, expected = write_files(folder, nodes)
+    shared = [f"--graph={folder / 'graph.pt'}", f"--weights={folder / 'weights.pt'}"]
+    shared += [f"--out-features={CLASSES}", "--fan-out", *map(str, FAN_OUT)]
+    command = ["serve", _served_model.__file__, *shared, "--device=cpu", "--port=0"]
+    ratios = []
+    with (
+        _wrk.running("benchmarks._servers", shared, nodes) as peer,
+        _wrk.running("gdl_kit.cli", command, nodes) as kit,
+    ):
+        for size in options.request_sizes:
+            work = f"requests for {size} of {nodes:,} nodes"
+            rivals = [Rival("gdl-kit serve", kit, size, options.p99_ms)]
+            rivals += [Rival(name, peer, size, options.p99_ms) for name in PEERS]
+            for rival in rivals:
+                rival.tune(PEERS.get(rival.name, {}))
+                if rival.setting:
+                    peer.ask("/setting", rival.setting)
+                check_answers(rival, targets, expected)
+            loads = race(rivals, options.rounds, options.seconds)
+            for rival, load in zip(rivals, loads, strict=True):
+                setting = ", ".join(f"{name}={value}" for name, value in rival.setting.items())
+                figures = load.connections, f"{load.rate:,.0f}", f"{load.p99_ms:.1f}"
+                print(row(work, rival.name, setting or "defaults", *figures), flush=True)
+            ours, *theirs = (load.rate for load in loads)
+            cells = (f"{rate:,.0f} | {ours / rate:.2f}x" for rate in theirs)
+            ratios.append(row(work, f"{ours:,.0f}", *cells))
+        return ratios, [overload(kit, options.overload)] if options.overload else []
 
-    def watch() -> None:
-        while not done.wait(1):
-            levels.append(psutil.Process().memory_info().rss / 1e6)
 
-    threading.Thread(target=watch).start()
-    torch.set_num_threads(setting.threads)
-    with setting.start() as server:
-        start = time.perf_counter()
-        load = scale.poisson_load(server.submit, requests, rate, seconds)
-        taken = time.perf_counter() - start
-        done.set()
-    early, late = (statistics.median(part) for part in (levels[5:15], levels[-12:-2]))
-    print(
-        f"Overload: {load.sent:,} requests in {taken:.0f} s; {load.answered:,} answered, "
-        f"{load.refused:,} refused, {load.failed} failed, {load.lost} lost. "
-        f"Memory: {early:,.0f} MB near the start, {late:,.0f} MB near the end.",
-        flush=True,
-    )
-
-
-def compare(nodes: int, overload_seconds: float) -> None:
-    edge_index, x = _race.skewed_graph(nodes, 10 * nodes), torch.randn(nodes, _servers.FEATURES)
-    requests = torch.randint(nodes, (200_000,), generator=torch.Generator().manual_seed(0))
-    threads = sorted({1, psutil.cpu_count()})
-
-    def baseline(infer: _servers.Infer, sizes: tuple[int, ...]) -> list[Setting]:
-        start = partial(_servers.FixedBatchServer, infer)
-        return [Setting(f"batches of {b}", partial(start, b), t) for b in sizes for t in threads]
-
-    pyg, dgl = (
-        make(edge_index, x, SIZES) for make in (_servers.pyg_inference, _servers.dgl_inference)
-    )
-    start = partial(_servers.kit_server, scale.CSRTopo(edge_index, num_nodes=nodes), x, SIZES)
-    gc.freeze()  # otherwise a full garbage collection would add to one server's p99
-    rate, ours = best([Setting("defaults", start, t) for t in threads], requests, 4096)
-    peers = {
-        "PyG, one at a time": best(baseline(pyg, (1,)), requests, 256),
-        "PyG": best(baseline(pyg, BATCH_SIZES), requests, 2048),
-        "DGL": best(baseline(dgl, BATCH_SIZES), requests, 2048),
-    }
-    print(f"\n{nodes:,} nodes: requests a second with a p99 of at most {BOUND_MS} ms\n")
-    print("| Server | Setting | Threads | Requests a second | Ratio |\n|---|---|--:|--:|--:|")
-    print(f"| kit | defaults | {ours.threads} | {rate:,.0f} | |")
-    for name, (theirs, setting) in peers.items():
-        ratio = rate / max(theirs, 1)
-        print(
-            f"| {name} | {setting.name} | {setting.threads} | {theirs:,.0f} | {ratio:.2f}x |",
-            flush=True,
-        )
-
-    name, (theirs, setting) = max(peers.items(), key=lambda pair: pair[1][0])
-    tails = [
-        [trial(s, requests, 0.8 * theirs, 3, seed).p99_ms for s in (ours, setting)]
-        for seed in range(3)
-    ]
-    mine, other = map(statistics.median, zip(*tails, strict=True))
-    _race.begin(f"p99 at {0.8 * theirs:,.0f} requests a second")
-    _race.report(f"{nodes:,} nodes", mine, name, other)
-    if overload_seconds:
-        overload(ours, requests, 5 * rate, overload_seconds)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--nodes", type=int, nargs="+", default=[100_000, 1_000_000], help="each has ten edges")
+    add("--request-sizes", type=int, nargs="+", default=[1, 7], metavar="NODES")
+    add("--p99-ms", type=float, default=50, help="the bound on the latency")
+    add("--rounds", type=int, default=3)
+    add("--seconds", type=int, default=2, help="the length of each server's turn in a round")
+    add("--overload", type=int, default=15, metavar="SECONDS", help="0 skips it")
+    options = parser.parse_args()
+    if _wrk.WRK is None:
+        raise SystemExit("This needs wrk: run it with .peers/bin/python (make peers).")
+    print(f"\nServing over HTTP, with a p99 of at most {options.p99_ms:g} ms\n")
+    print("| Requests | Server | Setting | Connections | Answers a second | p99, ms |")
+    print("|---|---|---|--:|--:|--:|", flush=True)
+    ratios, overloads = [], []
+    for nodes in options.nodes:
+        with tempfile.TemporaryDirectory() as folder:
+            new_ratios, new_overloads = compare(nodes, Path(folder), options)
+        ratios += new_ratios
+        overloads += new_overloads
+    header = row("Work", "Kit, a second", *(f"{name} | Ratio" for name in PEERS))
+    print("", header, "|---|--:|" + "--:|--:|" * len(PEERS), *ratios, sep="\n")
+    if overloads:
+        print("\n| Nodes | Answered | Refused | Failed or lost | p99, ms | MB early | MB late |")
+        print("|--:|--:|--:|--:|--:|--:|--:|", *overloads, sep="\n")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--overload", type=float, default=60, metavar="SECONDS", help="0 skips it")
-    options = parser.parse_args()
-    if _race.real_extension("pyg_lib", "cpu") is None:
-        raise SystemExit("This needs the real pyg-lib: run it with .peers/bin/python (make peers).")
-    check_agreement()
-    for size in options.nodes:
-        compare(size, options.overload)
+    main()
