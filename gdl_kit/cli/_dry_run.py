@@ -32,6 +32,18 @@ def add_command(commands: Any) -> None:
         "arguments", metavar="ARGS", nargs="+", default=[], help="the script's own, after --"
     )
     arguments.required = False
+    add_shared_options(parser)
+    parser.add_argument(
+        "--steps",
+        metavar="N",
+        type=_count,
+        help="stop after N optimizer steps; that counts as having run",
+    )
+    parser.set_defaults(run=_run)
+
+
+def add_shared_options(parser: Any) -> None:
+    """Those that `serve --dry-run` takes too."""
     parser.add_argument(
         "--release",
         type=_release,
@@ -45,13 +57,6 @@ def add_command(commands: Any) -> None:
     parser.add_argument(
         "--timeout", metavar="SECONDS", type=_finite_seconds, help="stop the program then, and fail"
     )
-    parser.add_argument(
-        "--steps",
-        metavar="N",
-        type=_count,
-        help="stop after N optimizer steps; that counts as having run",
-    )
-    parser.set_defaults(run=_run)
 
 
 def _release(text: str) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from gdl_kit import device as devices
+from gdl_kit.cli._dry_run import add_shared_options
+from gdl_kit.cli._rehearsal import rehearse
 from gdl_kit.cli._servers import start_server
 
 _LOOPBACK = ("127.0.0.1", "localhost")
@@ -81,6 +83,14 @@ def add_command(commands: Any) -> None:
     add = serve.add_argument_group("for whole graphs").add_argument
     add("--max-nodes", type=int, metavar="N", help="refuse a graph with more nodes (1,024)")
     add("--max-edges", type=int, metavar="N", help="refuse a graph with more edges (8,192)")
+
+    rehearsal = serve.add_argument_group("for a rehearsal on the emulated Gaudi")
+    rehearsal.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="open no port: send the server some requests, and report as gdl-kit dry-run does",
+    )
+    add_shared_options(rehearsal)
     serve.set_defaults(run=_run)
 
 
@@ -88,6 +98,11 @@ def _run(options: argparse.Namespace) -> int:
     try:
         if not all(map(importlib.util.find_spec, _SERVE_EXTRA)):
             raise ValueError("it needs the extra 'serve': pip install 'gdl-kit[serve]'")
+        if options.dry_run:
+            return rehearse(options)
+        for name in ("release", "adapt", "strict", "json", "timeout"):
+            if getattr(options, name):
+                raise ValueError(f"--{name} applies only with --dry-run")
         if not 0 <= options.port < 2**16:
             raise ValueError(f"--port must be from 0 to 65535, got {options.port}")
         family = socket.AF_INET6 if ":" in options.host else socket.AF_INET

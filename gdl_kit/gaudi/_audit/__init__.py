@@ -30,3 +30,11 @@ def audit(release: str | None = None) -> AbstractContextManager[Report]:
     from gdl_kit.gaudi._audit.session import Session  # reading a stored report needs no torch
 
     return Session(name)
+
+
+def add_note(text: str) -> None:
+    """Add a note to the report of each audit that watches this thread."""
+    from gdl_kit.gaudi._audit.session import _judges
+
+    for judge in _judges():
+        judge.report._note(text)

@@ -23,6 +23,11 @@ _ON_CPU = (
 _ADAPT = "`gdl_kit.gaudi.adapt()` cures this with no other change (untested on a card)."
 _ADAPT_REMEMBERS = "With `gdl_kit.gaudi.adapt()`, this waits only once for each graph."
 _CONVERT = "Call `gdl_kit.nn.convert(model)`, which swaps in the kit's version of this layer."
+FOR_CHANGING_SERVED_SIZES = (
+    "Leave the server's `fixed_shapes` on, so that it pads each batch to one of a few shapes. If "
+    "it is on, lower `max_batch_size`; or, if the sizes change inside the model, as after a mask, "
+    "a pooling or a radius graph, keep the shape there and mask the values."
+)
 FOR_CHANGING_DGL_GRAPHS = (
     "DGL's batches and blocks differ in size, and `gdl_kit.nn.PaddedLoader` pads only PyG's. Do "
     "not compile this model, and train on the whole graph if it fits on the card."

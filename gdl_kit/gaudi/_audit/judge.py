@@ -13,7 +13,7 @@ from gdl_kit.gaudi import _releases
 from gdl_kit.gaudi._adapt import reroutes
 from gdl_kit.gaudi._audit import advice
 from gdl_kit.gaudi._audit.finding import Place
-from gdl_kit.gaudi._audit.locator import Locator, Site, users_variables
+from gdl_kit.gaudi._audit.locator import Locator, Site, is_in_server, users_variables
 from gdl_kit.gaudi._audit.report import Report
 from gdl_kit.gaudi._audit.rules import (
     COPY_TO_HOST,
@@ -224,6 +224,8 @@ class Judge:
 
     def _recompiles(self, message: str, site: Site, compiled: bool = False) -> None:
         def fix() -> str:
+            if is_in_server():
+                return advice.FOR_CHANGING_SERVED_SIZES
             if "dgl" in sys.modules and (Owner.DGL in site.through or _holds_dgl_graph()):
                 return advice.FOR_CHANGING_DGL_GRAPHS
             return advice.fix_for_changing_sizes(_padded(), self._makes_dense_batches, compiled)

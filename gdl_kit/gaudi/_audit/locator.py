@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
@@ -137,6 +138,12 @@ def users_variables() -> Iterator[object]:
         if owner_of_frame(frame) is Owner.USER:
             yield from list(frame.f_locals.values())
         frame = frame.f_back
+
+
+def is_in_server() -> bool:
+    """Whether one of the kit's servers called the running code."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return "gdl_kit.scale._batching" in modules
 
 
 def _stack() -> Iterator[Step]:

@@ -20,7 +20,7 @@ class Owner(enum.Enum):
     KIT = enum.auto()  # code meant for the card
     KIT_REDUCTION = enum.auto()  # reads a size back unless the caller gives it
     KIT_TRIP = enum.auto()  # takes a tensor to the host, for work that is done there
-    KIT_TOOL = enum.auto()  # trains, plots, loads or measures, and is no part of the model
+    KIT_TOOL = enum.auto()  # trains, plots, loads, measures or serves, and is no part of the model
     ADAPTED = enum.auto()  # adapt() computes something that it will remember for this graph
     DGL = enum.auto()
     DGL_ADAPTER = enum.auto()  # what adapt() puts in the place of DGL's own code
@@ -37,6 +37,7 @@ class Owner(enum.Enum):
 _KIT = Path(__file__).resolve().parents[2]
 _KIT_TRIP = ("ops/_host/", "ops/_scatter/on_host.py", "compat/_host_sparse.py")
 _KIT_TOOL = ("teach/", "perf/", "datasets/", "device.py", "ops/_checks.py", "_internal/checks")
+_KIT_SERVERS = ("cli/", "scale/_batching.py", "scale/_server.py", "scale/_plain/")
 _KIT_REDUCTIONS = ("ops/_scatter/groups.py", "ops/_scatter/ranges.py")
 _LIBRARY_PARTS = {
     "torch/utils/data/": Owner.LOADER,
@@ -91,7 +92,7 @@ def owner_of(filename: str) -> Owner:
             return Owner.DGL_ADAPTER
         if inside in _KIT_REDUCTIONS:
             return Owner.KIT_REDUCTION
-        if inside.startswith(_KIT_TOOL):
+        if inside.startswith(_KIT_TOOL + _KIT_SERVERS):
             return Owner.KIT_TOOL
         if inside.startswith(("gaudi/", "_internal/")):
             return Owner.PLUMBING

@@ -13,16 +13,22 @@ from gdl_kit.gaudi._dry_run.program import UsageError, read_program
 from gdl_kit.gaudi._dry_run.supervisor import supervise
 
 
-def run(options: argparse.Namespace) -> int:
+def run(options: argparse.Namespace, subject: str | None = None) -> int:
+    """With a `subject`, the file is the kit's own program that exercises that subject.
+
+    It exits by itself only for bad usage, which it has then explained.
+    """
     try:
         program = read_program(Path(options.file))
         if options.arguments and program.source is None:
             raise UsageError(f"a notebook takes no arguments, got {' '.join(options.arguments)}")
         if options.json:
             _check_destination(options.json, Path(options.file))
-        journal = supervise(options)
+        journal = supervise(options, subject or options.file)
     except UsageError as error:
         print(f"gdl-kit dry-run: {error}", file=sys.stderr)
+        return 2
+    if subject and journal.ending == "exit":
         return 2
 
     ran = journal.ending in ("finished", "steps")
@@ -33,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
             text = json.dumps(_stored(journal, ran), indent=2) + "\n"
             options.json.write_text(text, encoding="utf-8")
     finally:
-        print(_printed(journal, options, ran, passed))
+        print(_printed(journal, subject or options.file, options.adapt, ran, passed))
     return 0 if passed else 1
 
 
@@ -63,10 +69,10 @@ def _stored(journal: Journal, ran: bool) -> dict[str, Any]:
     }
 
 
-def _printed(journal: Journal, options: argparse.Namespace, ran: bool, passed: bool) -> str:
+def _printed(journal: Journal, subject: str, adapt: bool, ran: bool, passed: bool) -> str:
     report = str(Report.from_dict(journal.report))
-    title = f"Dry run of {options.file} on the emulated Gaudi"
-    parts = [journal.traceback, f"{title}, with adapt()" if options.adapt else title, report]
+    title = f"Dry run of {subject} on the emulated Gaudi"
+    parts = [journal.traceback, f"{title}, with adapt()" if adapt else title, report]
     if journal.skipped:
         lines = [f"  {line['location']}: {line['command']}" for line in journal.skipped]
         parts.append("\n".join(["Install lines skipped:", *lines]))

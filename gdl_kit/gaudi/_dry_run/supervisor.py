@@ -25,14 +25,14 @@ _SETTLE_S = 1.0  # for the other processes to save their counts
 _STARTUP = Path(__file__).with_name("_startup")
 
 
-def supervise(options: argparse.Namespace) -> Journal:
+def supervise(options: argparse.Namespace, subject: str) -> Journal:
     """Run the program to whatever end, and return one journal for all its processes."""
     if os.name != "posix":
         raise UsageError("the emulated device needs Linux or macOS; on Windows, use WSL")
     with tempfile.TemporaryDirectory(prefix="gdl-dry-run-") as folder, _interrupts() as interrupts:
         task = (options.file, options.arguments, options.steps, options.release, options.adapt)
         Job(*task, folder, os.getpid()).save()
-        say(f"starting the emulated device for {options.file}")
+        say(f"starting the emulated device for {subject}")
         child = Child(f"{__package__}.child:main", [folder], environment=_environment())
         escapes = Escapes(folder)
         try:

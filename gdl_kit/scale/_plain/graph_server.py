@@ -65,6 +65,7 @@ class GraphServer(BatchingServer):
         device, max_delay_ms, overlap: as for `InferenceServer`.
 
     Attributes:
+        fields: the shape of each field that a graph must have, such as `{"x": "[nodes, 7]"}`.
         exact: whether an answer equals the model's output for that graph alone.
         summary: what a request must hold and what the checks found, in a few sentences.
     """
@@ -111,6 +112,7 @@ class GraphServer(BatchingServer):
             raise
         except Exception as error:
             raise ValueError(f"the model fails on the examples: {named(error)}") from error
+        self.fields = self._format.shapes()
         self.summary = self._described(doubt)
         if doubt:
             warnings.warn(doubt, ServingWarning, stacklevel=2)
@@ -215,7 +217,7 @@ class GraphServer(BatchingServer):
         )
 
     def _described(self, doubt: str | None) -> str:
-        fields = ", ".join(f"{name} {shape}" for name, shape in self._format.shapes().items())
+        fields = ", ".join(f"{name} {shape}" for name, shape in self.fields.items())
         others = "the other graphs of its batch"
         others = f"{others} or on the padding" if self._pads else others
         return (
