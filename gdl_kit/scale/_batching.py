@@ -118,7 +118,7 @@ class BatchingServer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _invalid(self, error: Exception) -> Future[Tensor]:
+    def _invalid(self, error: Exception) -> Future[Any]:
         """The future of a request that is refused for its content."""
         self._count("invalid", 1)
         future: Future[Tensor] = Future()

@@ -6,8 +6,6 @@ from concurrent.futures import Future
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
 
 class Overloaded(RuntimeError):
     """The queue is full, and the request was not taken. Try again later."""
@@ -22,11 +20,12 @@ class ServerClosed(RuntimeError):
 
 
 class Request(NamedTuple):
-    future: Future[Tensor]
+    future: Future[Any]
     items: list[Any]  # the ids of nodes, or one whole graph
     single: bool  # one id, so its answer has no leading axis
     size: float  # its share of a batch's budget, such as the predicted number of sampled nodes
     arrived: float
+    as_lists: bool = False  # its answer is to be nested lists, and not a tensor
 
 
 class RequestQueue:

@@ -60,6 +60,19 @@ class ServerOfNodes(BatchingServer):
         self._queue.put(request)
         return future
 
+    def _submit_for_lists(self, nodes: list[int]) -> Future[list[Any]]:
+        """`submit` for the event loop of a web server, which passes 1 to `max_queue` Python ints.
+
+        That loop must touch no tensor. Even to free one, torch gives up Python's lock, and the
+        loop then waits to get it back.
+        """
+        if min(nodes) < 0 or max(nodes) >= self.node_count:
+            return self._invalid(IndexError(f"ids go from 0 to {self.node_count - 1}"))
+        future: Future[list[Any]] = Future()
+        size = sum(map(self._predicted.item, nodes))
+        self._queue.put(Request(future, nodes, False, size, perf_counter(), as_lists=True))
+        return future
+
     def predict(self, nodes: Any, timeout: float | None = None) -> Tensor:
         """`submit`, and wait for the answer."""
         return self.submit(nodes).result(timeout)
@@ -67,15 +80,20 @@ class ServerOfNodes(BatchingServer):
     def _inputs(self, batch: list[Request]) -> Any:
         return self._sample([node for request in batch for node in request.items])
 
-    def _answers(self, batch: list[Request], inputs: Any) -> Sequence[Tensor]:
+    def _answers(self, batch: list[Request], inputs: Any) -> Sequence[Any]:
         output, counts = self._outputs(inputs), [len(request.items) for request in batch]
         if len(output) < sum(counts):
             raise ValueError(f"the model gave {len(output)} rows for {sum(counts)} targets")
         rows = output[: sum(counts)].clone()  # or each answer would keep the whole output alive
         if all(request.single for request in batch):
             return rows.unbind()
-        parts = zip(batch, rows.split(counts), strict=True)
-        return [part[0] if request.single else part for request, part in parts]
+        lists = rows.tolist() if any(request.as_lists for request in batch) else []
+        answers, start = [], 0
+        for request, count in zip(batch, counts, strict=True):
+            table = lists if request.as_lists else rows
+            answers.append(table[start] if request.single else table[start : start + count])
+            start += count
+        return answers
 
 
 class InferenceServer(ServerOfNodes):
