@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gdl_kit import device as devices
+from gdl_kit import gaudi
 
 if TYPE_CHECKING:
     from gdl_kit.perf import Results
@@ -17,13 +18,19 @@ if TYPE_CHECKING:
 def add_command(commands: Any) -> None:
     bench = commands.add_parser(
         "bench",
-        help="compare PyG, DGL and the kit on this machine",
+        help="compare your model's variants, or PyG, DGL and the kit, on this machine",
         description="Measure training time, memory, scaling with the batch size and inference "
-        "latency, and print a report. Given result files, measure nothing and report on them.",
+        "latency, and print a report. Given your own PyG model with --models, say whether "
+        "converting, adapting or compiling it helps. Given result files, measure nothing and "
+        "report on them.",
     )
     add = bench.add_argument
     add("files", metavar="RESULTS", nargs="*", type=Path, help="result files to merge")
     add("--device", help="cpu, cuda or hpu; by default the best there is")
+    add(
+        "--emulate", action="store_true",
+        help="rehearse your model's variants on the emulated Gaudi: checked and audited, not timed",
+    )  # fmt: skip
     add("--quick", action="store_true", help="Cora only and one repeat, in under two minutes")
     add(
         "-o",
@@ -39,14 +46,19 @@ def add_command(commands: Any) -> None:
     )  # fmt: skip
     add("--report", type=Path, metavar="DIR", help="write report.md and the figures there too")
     add("--models", nargs="+", metavar="MODEL", help="the kit's models, or your own files")
-    add("--datasets", nargs="+", metavar="DATA", help="names of data sets, or saved graphs")
-    add("--modes", nargs="+", metavar="MODE", help="the back ends: pyg, pyg-csr, dgl or kit")
+    add("--datasets", nargs="+", metavar="DATA", help="names such as cora or mutag, or files")
+    add(
+        "--modes", nargs="+", metavar="MODE",
+        help="for a PyG model: stock, converted, adapted, padded, compiled, or several joined by "
+        "+; for the model language: pyg, pyg-csr, dgl or kit",
+    )  # fmt: skip
     add(
         "--batch-sizes",
         nargs="*",
         type=int,
         metavar="N",
-        help="the batch sizes for the scaling comparison; give none to skip it",
+        help="the graphs in a batch, by default 32; with one graph, the batch sizes for the "
+        "scaling comparison, where giving none skips it",
     )
     add("--epochs", type=int, metavar="N", help="timed epochs in a repeat")
     add("--repeats", type=int, metavar="N", help="repeats of each variant, each in a new process")
@@ -83,13 +95,15 @@ def _run(options: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print(f"\nStopped. The runs that finished are in {options.output}", file=sys.stderr)
         return 130
-    failed = any(run.status not in ("ok", "unavailable") for run in results)
+    failed = any(run.status not in ("ok", "unavailable") or run.agrees is False for run in results)
     return 1 if failed and not options.files else 0
 
 
 def _merge(paths: list[Path], output: Path | None) -> Results:
     from gdl_kit.perf import Results
 
+    if models := [path for path in paths if path.suffix == ".py"]:
+        raise ValueError(f"{models[0]} is not a file of results. Use --models {models[0]}")
     results = Results.load(*paths)
     if replaced := sum(len(Results.load(path)) for path in paths) - len(results):
         print(
@@ -107,7 +121,11 @@ def _measure(options: argparse.Namespace) -> Results:
     from gdl_kit.perf._for_kit import resolve_worker_device, run_benchmark
 
     start = time.monotonic()
-    device = resolve_worker_device(options.device)
+    if options.emulate:
+        if options.device not in (None, "hpu"):
+            raise ValueError(f"--emulate runs on hpu, so leave out --device {options.device}")
+        gaudi.emulate()
+    device = resolve_worker_device("hpu" if options.emulate else options.device)
     for name, _ in options.price:
         if name not in ("", options.machine, device.partition(":")[0]):
             raise ValueError(

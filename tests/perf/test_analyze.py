@@ -24,7 +24,7 @@ def test_measures_of_a_run():
 def test_the_first_format_is_still_read(tmp_path):
     (run,) = perf.Results.load(SAMPLE)
     stored = json.loads(SAMPLE.read_text())["runs"][0]
-    assert json.loads(json.dumps(dataclasses.asdict(run))) == stored
+    assert stored.items() <= json.loads(json.dumps(dataclasses.asdict(run))).items()
     assert run.epoch_ms > 0
     perf.Results([run]).save(tmp_path / "again.json")
     assert (tmp_path / "again.json").read_text() == SAMPLE.read_text()
@@ -40,7 +40,7 @@ def test_results_survive_saving_and_an_editor(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "upgrade gdl-kit"),
+        ('"version": 1', '"version": 3', "upgrade gdl-kit"),
         ("]}\n", "", "not valid JSON"),
         ('"status": "ok"', '"status": "fine"', r"'runs\[0\]\.status' cannot be 'fine'.*'ok'"),
         ('"trace": null', '"trace": "../../secret.json.gz"', r"'runs\[0\]\.trace' cannot be"),

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from gdl_kit.perf._analysis.measures import grouped, variant_names, workload
+from gdl_kit.perf._analysis.verdict import comparisons
 from gdl_kit.perf._compiler.lowering.module import BACKENDS
 from gdl_kit.perf._runs.distortion import is_distorted, profiled_ms
 from gdl_kit.perf._runs.results import Run, disagreements
+from gdl_kit.perf._runs.variants import VARIANTS
 from gdl_kit.perf._step import categories
-from gdl_kit.perf._views.labels import milliseconds
+from gdl_kit.perf._step.result import EMULATED
+from gdl_kit.perf._views.labels import duration, milliseconds
 
 # Fused kernels move work between these categories, so only their total can be compared.
 _PASSING_CATEGORIES = (categories.GATHER, categories.AGGREGATE, categories.SOFTMAX)
@@ -36,9 +39,10 @@ _FAILURES = {
 
 def findings(runs: Sequence[Run]) -> list[str]:
     name = variant_names(runs)
-    lines = []
+    lines = [f"{title}: {found.conclusion()}" for title, found in comparisons(runs).items()]
     for title, group in grouped(runs, workload).items():
-        if ranking := _ranking(group, list(map(name, group))):
+        others = [run for run in group if run.mode not in VARIANTS]
+        if ranking := _ranking(others, list(map(name, others))):
             lines.append(f"{title}: {ranking}")
         lines += [f"{title}: {text}" for text in disagreements(group)]
         lines += [f"{title}, {name(run)}: {diagnose(run)}" for run in group]
@@ -48,7 +52,7 @@ def findings(runs: Sequence[Run]) -> list[str]:
 def diagnose(run: Run) -> str:
     if run.status != "ok":
         return f"{run.status}: {run.error.rstrip('.')}. {_FAILURES.get(run.status, '')}".strip()
-    return " ".join([*_observations(run), run.error]).strip()
+    return " ".join([*run.notes, *_observations(run), run.error]).strip()
 
 
 def distortion(run: Run) -> str:
@@ -76,6 +80,9 @@ def bottleneck(run: Run) -> tuple[str, float] | None:
 
 
 def _observations(run: Run) -> Iterator[str]:
+    if run.device == EMULATED:
+        yield f"The audit found {', '.join(run.pitfalls) or 'no pitfall'}."
+        return
     largest = bottleneck(run)
     if largest is None:
         yield distortion(run) or "No operators were recorded."
@@ -85,7 +92,7 @@ def _observations(run: Run) -> Iterator[str]:
     backend = BACKENDS.get(run.mode)
     if category == PASSING and backend and backend.message_passing_advice:
         yield backend.message_passing_advice
-    elif category in _REMEDIES:
+    elif category in _REMEDIES and run.mode not in VARIANTS:  # their comparison is the advice
         yield _REMEDIES[category]
     if run.device != "cpu" and run.clock == "host":
         yield (
@@ -98,7 +105,9 @@ def _observations(run: Run) -> Iterator[str]:
             f"The device works for only {run.utilisation:.0%} of an epoch: either the operators "
             f"are too small, or {idle}."
         )
-    if run.first_epoch_ms and run.training_ms and min(run.first_epoch_ms) > run.training_ms:
+    if run.cold_start_ms is not None:
+        yield f"The warm-up takes {duration(run.cold_start_ms)}."
+    elif run.first_epoch_ms and run.training_ms and min(run.first_epoch_ms) > run.training_ms:
         first = milliseconds(min(run.first_epoch_ms))
         yield f"The first epoch alone takes {first}, more than all the timed ones."
 

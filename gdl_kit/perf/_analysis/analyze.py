@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from gdl_kit._internal import files
 from gdl_kit.perf._analysis import advice
 from gdl_kit.perf._analysis.measures import MEASURES, comparable
+from gdl_kit.perf._analysis.verdict import comparisons
 from gdl_kit.perf._compiler.translation import PathLike
 from gdl_kit.perf._runs import results as stored
 from gdl_kit.perf._runs.results import Results, Run
@@ -44,7 +45,7 @@ class Analysis:
     Attributes:
         results: the runs that were chosen.
         summary: what the JSON file holds.
-        frame: one row for each run.
+        frame: one row for each run, with a column `verdict` if a torch model's variants ran.
         findings: which variant is fastest, each one's bottleneck, and what to try.
         figures: one for each chart.
     """
@@ -80,8 +81,8 @@ def analyze(
         file_name: where to write the JSON summary; None writes none.
         charts: a dictionary for each figure, as in GNNPerf; None draws GNNPerf's four figures.
             `{"type": "histogram", "bar": MEASURE, "y_label_bar": ...}` draws one measure:
-            "training_time", "epoch_time", "peak_memory", "utilisation", "inference_p50" or
-            "inference_p99". `{"type": "operator", "titles": [...]}` draws the time by category.
+            "training_time", "epoch_time", "warm_up", "peak_memory", "utilisation", "inference_p50"
+            or "inference_p99". `{"type": "operator", "titles": [...]}` draws the time by category.
             `{"type": "scaling"}` draws the speed against the batch size. In any of them,
             `"save_fig"` names a .pdf, .png or .svg file to write.
         GPU_clock_frequency: ignored, since nothing here is counted in cycles. As in GNNPerf, it may
@@ -110,7 +111,16 @@ def analyze(
     figures = [_draw(runs, chart) for chart in charts]
     if file_name is not None:
         files.write_text(Path(file_name), json.dumps(summary, indent=1) + "\n")
-    return Analysis(runs, summary, runs.to_frame(), findings, figures)
+    return Analysis(runs, summary, _frame(runs), findings, figures)
+
+
+def _frame(runs: Results) -> pandas.DataFrame:
+    verdicts = [verdict for found in comparisons(runs).values() for verdict in found.verdicts]
+    outcomes = {stored.identity(verdict.run): verdict.outcome for verdict in verdicts}
+    frame = runs.to_frame()
+    if outcomes:
+        frame["verdict"] = [outcomes.get(stored.identity(run)) for run in runs]
+    return frame
 
 
 def _gather(source: PathLike | Results) -> Results:

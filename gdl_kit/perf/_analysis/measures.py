@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from gdl_kit.perf._runs.results import Run
-from gdl_kit.perf._views.labels import milliseconds, size
+from gdl_kit.perf._views.labels import duration, milliseconds, size
 
 
 class Measure(NamedTuple):
@@ -30,11 +31,22 @@ class Measure(NamedTuple):
 MEASURES = {
     "training_time": Measure("training_ms", "Training time", "s", 1e-3, milliseconds),
     "epoch_time": Measure("epoch_ms", "Time per epoch", "ms", 1, milliseconds),
+    "warm_up": Measure("cold_start_ms", "Warm-up, with compilation", "s", 1e-3, duration),
     "peak_memory": Measure("peak_bytes", "Peak memory", "MB", 1e-6, size),
     "utilisation": Measure("utilisation", "Utilisation", "%", 100, "{:.0%}".format),
     "inference_p50": Measure("p50_ms", "Inference latency, p50", "ms", 1, milliseconds),
     "inference_p99": Measure("p99_ms", "Inference latency, p99", "ms", 1, milliseconds),
 }
+
+
+def epoch_with_range(run: Run) -> str:
+    """The median epoch, and in brackets the medians of the fastest and the slowest repeat."""
+    text = MEASURES["epoch_time"].cell(run)
+    if len(run.repeats_ms) < 2:
+        return text
+    medians = sorted(map(statistics.median, run.repeats_ms))
+    low, high = (milliseconds(end).removesuffix(" ms") for end in (medians[0], medians[-1]))
+    return f"{text} ({low}–{high})"
 
 
 def workload(run: Run) -> str:

@@ -59,7 +59,9 @@ def checked_graphs(
         require("y" in graph or not for_training, "a tensor 'y'", list(graph))
         if "y" in graph:
             y = graph["y"] = _as_labels(graph["y"].reshape(nodes if labels_nodes else 1, -1))
-            require(y.dim() == 2 or y.min() >= 0, "classes that are numbered from 0", y.min().item())
+            require(
+                y.dim() == 2 or y.min() >= 0, "classes that are numbered from 0", y.min().item()
+            )
         require(_layout(graph) == _layout(graphs[0]), _layout(graphs[0]), _layout(graph))
     return graphs
 

@@ -10,7 +10,8 @@ from gdl_kit._internal.checks import as_int_count
 OUTCOME, LOG, TRACE = "outcome.json", "log.txt", "trace.json.gz"
 EMULATED = (
     "The device is emulated: its times are the host's, and would say nothing about a Gaudi. "
-    "Use a real card, or the device 'cpu'."
+    "Use a real card, or the device 'cpu'. Only the variants of a torch model (stock, converted, "
+    "adapted, compiled) can be rehearsed on it, without times."
 )
 
 
@@ -25,6 +26,7 @@ class Plan:
     fan_out: int = 10
     threads: int | None = None
     timeout: float = 600
+    emulated: bool = False  # rehearse on the emulated device, and take no times
 
     def __post_init__(self) -> None:
         for name in ("epoch", "test_times", "batch_size", "threads"):
@@ -35,16 +37,22 @@ class Plan:
         if not isinstance(self.timeout, int | float) or not 0 < self.timeout < 1e7:
             raise ValueError(f"timeout must be a positive number of seconds, got {self.timeout!r}")
 
+    @property
+    def repeats(self) -> int:
+        """A rehearsal has no noise to measure."""
+        return 1 if self.emulated else self.test_times
+
 
 @dataclasses.dataclass(frozen=True)
 class Job:
     mode: str
     model: str  # these four are paths
     task: str | None
-    graph: str
+    graph: str  # as `Session` saves it: the sizes, and one graph or batches of graphs
     folder: str  # for the outcome, the log and the trace
     plan: Plan
     thorough: bool  # also measure memory and operators
+    has_many_graphs: bool = False
 
     def to_line(self) -> str:
         return json.dumps(dataclasses.asdict(self), default=int)

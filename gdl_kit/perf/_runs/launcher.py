@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from gdl_kit._internal.processes import Child, describe_end, shorten
+from gdl_kit.perf._compiler.lowering.module import BACKENDS
 from gdl_kit.perf._runs.job import LOG, OUTCOME, Job
+from gdl_kit.perf._runs.variants import OWN
 
 
 class Launcher:
-    """Keeps a worker for each mode, so that no worker has two frameworks loaded."""
+    """Keeps a worker for each back end, so that no worker has two frameworks loaded."""
 
     def __init__(self) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="gdl-perf-")
@@ -33,7 +35,8 @@ class Launcher:
 
     def run(self, job: Job) -> dict[str, Any]:
         """Returns the fields of a `Run` that were measured, `status`, and any `error`."""
-        worker = self._workers.get(job.mode) or self._start(job.mode)
+        name = job.mode if job.mode in BACKENDS else OWN
+        worker = self._workers.get(name) or self._start(name)
         replies = worker.process.stdout
         assert replies is not None
         reply: list[str] = []
@@ -44,12 +47,12 @@ class Launcher:
         listener.join(job.plan.timeout)
         timed_out = not reply
         if timed_out:
-            exit_status = self._stop(job.mode)
+            exit_status = self._stop(name)
         elif reply[0]:  # the job ran in a fork, and the worker lives on
             exit_status = int(reply[0])
         else:
             worker.exits_within(30)  # a device is released only as its process ends
-            exit_status = self._stop(job.mode)
+            exit_status = self._stop(name)
         stored = Path(job.folder, OUTCOME)
         outcome = json.loads(stored.read_text(encoding="utf-8")) if stored.exists() else {}
         if "status" in outcome:
@@ -60,7 +63,7 @@ class Launcher:
                 "status": "timed out",
                 "error": f"stopped after {job.plan.timeout:g} s",
             }
-        logs = [Path(job.folder, LOG), self.folder / job.mode]
+        logs = [Path(job.folder, LOG), self.folder / name]
         return {**outcome, **_describe_crash(exit_status, logs)}
 
     def _start(self, mode: str) -> Child:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gdl_kit.perf._runs.variants import OWN, VARIANTS
 from gdl_kit.perf._step import categories
 from gdl_kit.perf._step.breakdown import breakdown
 from gdl_kit.perf._step.result import OperatorTime
@@ -23,6 +24,10 @@ MEASURES = (
     "peak_bytes", "utilisation",
 )  # fmt: skip
 
+# Relative differences up to these are the rounding of float32. A gradient gets more room, because
+# rounding can put a value on the other side of a ReLU.
+OUTPUT_TOLERANCE, GRADIENT_TOLERANCE = 1e-3, 1e-2
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Run:
@@ -30,7 +35,7 @@ class Run:
 
     Attributes:
         status: "ok", "crashed", "timed out", "out of memory" or "unavailable"; `error` says more.
-        batch_size: targets in each sampled batch; None for the whole graph.
+        batch_size: the target nodes or the graphs in each batch; None for one whole graph.
         setup_ms: for each repeat, the time to move the data, prepare the graph and build the model.
         first_epoch_ms: for each repeat, the time of the first epoch, which compiles and
             fills caches.
@@ -41,6 +46,15 @@ class Run:
             are busy.
         fingerprint: the loss and the gradient's norm at the initial weights, without dropout.
         trace: a Chrome trace of a few epochs.
+        graphs: the number of graphs in the data set.
+        changes: this and the rest are for the variants of a torch model. It holds those of the
+            mode's changes that had an effect, such as "converted".
+        notes: what each change did, in sentences.
+        warm_up_ms: for each repeat, the total time of the steps before the timed ones. The first
+            repeat starts with an empty compilation cache.
+        output_difference: the relative difference of the outputs from the stock model's on the CPU.
+        gradient_difference: the same for the gradient of the parameter that differs most.
+        pitfalls: on the emulated device, what the audit found, as "severity: id".
     """
 
     machine: str
@@ -65,6 +79,28 @@ class Run:
     operators: tuple[OperatorTime, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     trace: Path | None = field(default=None, compare=False)
+    graphs: int = 1
+    changes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    warm_up_ms: tuple[float, ...] = ()
+    output_difference: float | None = None
+    gradient_difference: float | None = None
+    pitfalls: tuple[str, ...] = ()
+
+    @property
+    def agrees(self) -> bool | None:
+        """Whether a variant computes what the stock model does; None if that was not checked."""
+        if self.output_difference is None or self.gradient_difference is None:
+            return None
+        return (
+            self.output_difference <= OUTPUT_TOLERANCE
+            and self.gradient_difference <= GRADIENT_TOLERANCE
+        )
+
+    @property
+    def cold_start_ms(self) -> float | None:
+        """The warm-up of the first repeat, which includes any compilation."""
+        return self.warm_up_ms[0] if self.warm_up_ms else None
 
     @property
     def training_ms(self) -> float | None:
@@ -179,10 +215,16 @@ class Results(Sequence[Run]):
 
 
 def disagreements(runs: Sequence[Run]) -> Iterator[str]:
-    """A warning for each translation whose loss or gradient differs from the first one's."""
+    """A warning for each variant or translation that does not compute what the others do."""
     firsts: dict[str, Run] = {}  # by machine: other versions of torch may draw other weights
     for run in runs:
-        if not run.fingerprint or run.mode == "own":
+        if run.agrees is False:
+            yield (
+                f"{run.label} does not compute what the stock {run.model} does on the CPU: the "
+                f"relative difference is {run.output_difference:.2g} in the outputs and "
+                f"{run.gradient_difference:.2g} in the gradients."
+            )
+        if not run.fingerprint or run.mode in (OWN, *VARIANTS):
             continue
         first = firsts.setdefault(run.machine, run)
         pairs = zip(run.fingerprint, first.fingerprint, strict=False)

@@ -16,14 +16,21 @@ from gdl_kit.perf._runs.results import Results, Run, identity
 from gdl_kit.perf._stored.names import slug
 
 FORMAT = "gdl_kit.perf_results"
-VERSION = 1
+VERSION = 2
 RESULTS = "results.json"  # in a model's folder
+_ADDED_IN_VERSION_2 = (
+    "graphs", "changes", "notes", "warm_up_ms", "output_difference", "gradient_difference",
+    "pitfalls",
+)  # fmt: skip
 
 
 def save(results: Iterable[Run], path: Path) -> None:
     files.check_destination(path)
-    lines = [json.dumps(_as_object(run, path), allow_nan=False) for run in results]
-    opening = f'{{"format": "{FORMAT}", "version": {VERSION}, "runs": [\n'
+    runs = [_as_object(run, path) for run in results]
+    # Results that need nothing of version 2 stay readable by the releases that know only version 1.
+    version = 2 if any(name in run for run in runs for name in _ADDED_IN_VERSION_2) else 1
+    lines = [json.dumps(run, allow_nan=False) for run in runs]
+    opening = f'{{"format": "{FORMAT}", "version": {version}, "runs": [\n'
     files.write_text(path, opening + ",\n".join(lines) + "\n]}\n")
 
 
@@ -80,4 +87,6 @@ def _as_object(run: Run, path: Path) -> dict[str, Any]:
         if not (target.exists() and target.samefile(run.trace)):
             target.parent.mkdir(exist_ok=True)
             shutil.copyfile(run.trace, target)
-    return {**dataclasses.asdict(run), "trace": name}
+    fields = {**dataclasses.asdict(run), "trace": name}
+    unused = [added for added in _ADDED_IN_VERSION_2 if fields[added] == getattr(Run, added)]
+    return {key: value for key, value in fields.items() if key not in unused}

@@ -60,7 +60,7 @@ def _preload(mode: str) -> None:
 
     import_dynamo()
     load_row_kernels()
-    BACKENDS.get(mode, BACKENDS["pyg"]).load()  # a model in the mode "own" most likely uses PyG
+    BACKENDS.get(mode, BACKENDS["pyg"]).load()  # a user's torch model most likely uses PyG
 
 
 def _run(job: Job) -> None:

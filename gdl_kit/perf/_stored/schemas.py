@@ -83,6 +83,14 @@ class StoredRun(BaseModel):
     environment: dict[str, str]
     # A bare name, so that a file from someone else cannot point the explorer at other files.
     trace: Annotated[str, Field(pattern=r"^[a-z0-9_-]+\.json\.gz$")] | None
+    # Version 2 added the rest.
+    graphs: Count = 1
+    changes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    warm_up_ms: tuple[NonNegative, ...] = ()
+    output_difference: NonNegative | None = None
+    gradient_difference: NonNegative | None = None
+    pitfalls: tuple[str, ...] = ()
 
 
 class StoredResults(BaseModel):

@@ -17,6 +17,10 @@ def milliseconds(value: float) -> str:
     return f"{value:,.3f} ms"
 
 
+def duration(value_ms: float) -> str:
+    return f"{value_ms / 1e3:,.1f} s" if value_ms >= 1e3 else milliseconds(value_ms)
+
+
 def size(count: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if abs(count) >= scale:

@@ -8,6 +8,7 @@ from html import escape
 
 from gdl_kit.perf._analysis.advice import diagnose, distortion
 from gdl_kit.perf._analysis.measures import MEASURES, Measure, comparable
+from gdl_kit.perf._analysis.verdict import Comparison
 from gdl_kit.perf._runs.distortion import profiled_ms
 from gdl_kit.perf._runs.results import Run
 from gdl_kit.perf._step.breakdown import breakdown, keep_top
@@ -29,7 +30,16 @@ def headline(run: Run) -> str:
         (MEASURES[k].title, f"<b>{escape(MEASURES[k].cell(run))}</b>", n) for k, n in notes.items()
     ]
     words = f'<p class="gdl-advice">{escape(diagnose(run))}</p>'
-    return (step_html.cards(cards) if run.status == "ok" else "") + words
+    return (step_html.cards(cards) if run.status == "ok" and run.repeats_ms else "") + words
+
+
+def verdict_view(comparison: Comparison, chosen: Run) -> str:
+    heads, rows = comparison.table()
+    table = step_html.table(heads, [list(map(escape, row)) for row in rows])
+    return (
+        f'<p class="gdl-advice"><b>{escape(comparison.conclusion())}</b></p>'
+        f'<div class="gdl-verdicts">{table}</div>' + _about(chosen, comparison.legend())
+    )
 
 
 def variants_view(runs: Sequence[Run], names: Sequence[str], chosen: Run, measure: Measure) -> str:
@@ -133,6 +143,8 @@ def trace_link(run: Run) -> str:
 def _about(run: Run, remark: str) -> str:
     known = run.environment
     facts = [run.label, run.machine, run.device, f"{run.nodes:,} nodes", f"{run.edges:,} edges"]
+    if run.graphs > 1:
+        facts.append(f"{run.graphs:,} graphs")
     facts += [f"{key} {known[key]}" for key in ("threads", "torch") if key in known]
     if "adapted" in known:
         facts.append("on the kit's kernels, through adapt()")

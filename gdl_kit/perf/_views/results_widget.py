@@ -8,6 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from gdl_kit.perf._analysis.measures import MEASURES, data_name, variant_names, workload
+from gdl_kit.perf._analysis.verdict import comparisons
 from gdl_kit.perf._runs.results import Results, Run
 from gdl_kit.perf._views import results_html as views
 from gdl_kit.perf._views.step_widget import labelled, stylesheet, view_buttons
@@ -22,7 +23,9 @@ class ResultsExplorer(widgets.VBox):
         self._model = widgets.Dropdown(**labelled("Model", "170px"))
         self._data = widgets.Dropdown(**labelled("Data set", "280px"))
         self._variant = widgets.Dropdown(**labelled("Back end", "280px"))
-        self._view = view_buttons("Back ends", "Operators", "Compare")
+        self._comparisons = list(comparisons(results).values())
+        verdict = ["Verdict"] if self._comparisons else []
+        self._view = view_buttons(*verdict, "Back ends", "Operators", "Compare")
         titles = [(measure.title, key) for key, measure in MEASURES.items()]
         self._measure = widgets.Dropdown(
             options=titles, value="epoch_time", **labelled("Measure", "240px")
@@ -74,7 +77,7 @@ class ResultsExplorer(widgets.VBox):
 
         shown = {
             self._measure: view == "Back ends",
-            self._category: view != "Back ends",
+            self._category: view in ("Operators", "Compare"),
             self._other: view == "Compare",
             self._other_work: view == "Compare",
             self._footer: views.has_trace(run),
@@ -82,7 +85,9 @@ class ResultsExplorer(widgets.VBox):
         for control, visible in shown.items():
             control.layout.display = None if visible else "none"
         self._headline.value, self._link.value = views.headline(run), ""
-        if view == "Back ends":
+        if view == "Verdict":
+            self._body.value = self._verdict_on(run)
+        elif view == "Back ends":
             self._body.value = views.variants_view(
                 rivals, names, run, MEASURES[self._measure.value]
             )
@@ -93,6 +98,12 @@ class ResultsExplorer(widgets.VBox):
         else:
             titles = [f"{self._name(one)} on {workload(one)}" for one in (run, other)]
             self._body.value = views.comparison_view(run, other, titles, category)
+
+    def _verdict_on(self, run: Run) -> str:
+        for comparison in self._comparisons:
+            if run in comparison.runs:
+                return views.verdict_view(comparison, run)
+        return '<p class="gdl-empty">Only the variants of a torch model get a verdict.</p>'
 
     def _run_to_compare_with(self, run: Run) -> Run | None:
         """Another back end on the same work, unless the reader has chosen other work."""

@@ -40,7 +40,8 @@ def read_program(path: Path) -> Program:
         ]
         if not found:
             raise ModelError(
-                "it defines no subclass of gul.Model. For a torch model, use the mode 'own'.",
+                "it defines no subclass of gul.Model. For a torch model, use the modes 'stock', "
+                "'converted', 'adapted' and 'compiled', or the mode 'own'.",
                 file,
             )
         lines = {n.name: n.lineno for n in ast.walk(tree) if isinstance(n, ast.ClassDef)}

@@ -14,6 +14,7 @@ from gdl_kit.perf._compiler.lowering.backend import (
     Primitive,
     Reserved,
     constant_field,
+    named,
     prepared_dataclass,
 )
 from gdl_kit.perf._compiler.lowering.scope import Scope
@@ -47,6 +48,12 @@ class Kit(Backend):
             yield Primitive(code, "dropout", categories.RANDOM)
 
     def lower(self, node: Node, codes: dict[Node, Code], scope: Scope) -> Code:
+        if found := _as_attention(node):
+            *values, slope = found
+            call = "attention({0}, {1:5}.squeeze(2), {2:5}.squeeze(2)"
+            options = f"negative_slope={scope.size(slope, 0)}, return_weights=False"
+            template = f"{scope.graph(node.block)}.graph.{call}, {options})[0]"
+            return named(Code(template, [codes[value] for value in values]), node)
         code = super().lower(node, codes, scope)
         if node.op == "dropout":
             code.template = code.template.removeprefix("F.")
@@ -87,3 +94,21 @@ class Kit(Backend):
                 fields.append(constant_field(name, kind))
                 given.append(f"{{{index}:5}}.to(device)")
         return prepared_dataclass(fields, given, lines)
+
+
+def _as_attention(node: Node) -> tuple[Node, Node, Node, Any] | None:
+    """The values, source scores, target scores and slope of GAT's sum, which the kit fuses."""
+    if not (node.op == "aggregate" and node.detail == "sum" and len(node.args) == 2):
+        return None
+    x, weight = node.args
+    steps = [weight]
+    for op in ("softmax", "leaky_relu", "add"):
+        if steps[-1].op != op:
+            return None
+        steps.append(steps[-1].args[0])
+    ends = {end.op: end for end in steps[2].args}
+    if len(x.shape) != 2 or ends.keys() != {"src", "dst"}:
+        return None
+    if not all(same_shape(end.shape, (x.shape[0], 1)) for end in ends.values()):
+        return None
+    return x, ends["src"].args[0], ends["dst"].args[0], steps[1].detail
