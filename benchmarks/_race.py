@@ -16,17 +16,20 @@ from gdl_kit.perf._step.timing import time_calls
 
 
 def race(
-    rivals: Mapping[str, Callable[[], object]], rounds: int = 5, device: str = "cpu"
+    rivals: Mapping[str, Callable[[], object]],
+    rounds: int = 5,
+    device: str = "cpu",
+    warm: bool = False,
 ) -> dict[str, float]:
-    """Each rival's median time in milliseconds, after one warm-up call.
+    """Each rival's median time in milliseconds, after a warm-up call unless they are `warm`.
 
     The rivals take turns, so that a change in the machine's load affects them all alike.
     """
     times: dict[str, list[float]] = {name: [] for name in rivals}
-    for _ in range(rounds + 1):
+    for _ in range(rounds if warm else rounds + 1):
         for name, rival in rivals.items():
             times[name] += time_calls(rival, 1, device)
-    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+    return {name: statistics.median(taken[-rounds:]) for name, taken in times.items()}
 
 
 def report(work: str, ours: float, peer: str, theirs: float) -> None:

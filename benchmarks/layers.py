@@ -5,9 +5,9 @@ Each library prepares the graph beforehand, as far as it can.
 
 import os
 import warnings
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,18 +15,38 @@ from torch import Tensor
 import gdl_kit
 from benchmarks import _race
 
-FEATURES, HEADS = 64, 4
-KINDS = ("GCN", "SAGE", "GAT")
 Step = Callable[[], Tensor]
 
 
-def build(library: Any, kind: str, features: int) -> torch.nn.Module:
+class Shape(NamedTuple):
+    kind: str
+    width: int
+    heads: int = 1
+    inputs: int = 64
+    edge_dim: int | None = None
+
+    def __str__(self) -> str:
+        outputs = f"{self.heads}×{self.width}" if self.kind in ATTENTION else self.width
+        features = f", {self.edge_dim} edge features" if self.edge_dim else ""
+        return f"{self.kind}, {self.inputs} → {outputs}{features}"
+
+
+ATTENTION = ("GAT", "GATv2", "Transformer")
+USUAL = [Shape("GCN", 64), Shape("SAGE", 64), *(Shape(kind, 16, 4) for kind in ATTENTION)]
+WITH_EDGE_FEATURES = [Shape(kind, 16, 4, edge_dim=8) for kind in ATTENTION[1:]]
+# Pairs of input and output widths, and of heads and their width.
+WIDTHS = [*((64, n) for n in (1, 2, 7, 16, 17, 40, 64, 65, 100, 256)), (129, 129), (256, 256)]
+HEADS = [(1, 1), (1, 7), (2, 3), (8, 1), (4, 12), (4, 16), (8, 8), (16, 3), (3, 40), (4, 32)]
+HEADS += [(5, 17), (1, 129), (1, 256)]
+
+
+def build(library: Any, shape: Shape) -> torch.nn.Module:
     torch.manual_seed(0)
-    if kind == "GAT":
-        return library.GATConv(features, FEATURES // HEADS, HEADS)
-    if kind == "GCN":
-        return library.GCNConv(features, FEATURES, cached=library is not gdl_kit.nn)
-    return library.SAGEConv(features, FEATURES)
+    layer = getattr(library, f"{shape.kind}Conv")
+    if shape.kind in ATTENTION:
+        return layer(shape.inputs, shape.width, shape.heads, edge_dim=shape.edge_dim)
+    options = {"cached": library is not gdl_kit.nn} if shape.kind == "GCN" else {}
+    return layer(shape.inputs, shape.width, **options)
 
 
 def step(layer: torch.nn.Module, x: Tensor, upstream: Tensor, *inputs: Any) -> Tensor:
@@ -38,130 +58,176 @@ def step(layer: torch.nn.Module, x: Tensor, upstream: Tensor, *inputs: Any) -> T
     return result
 
 
-def dgl_rival(kind: str, ours: Any, edge_index: Tensor, nodes: int, device: str) -> Any:
+def real_dgl(device: str) -> Any:
     os.environ.setdefault("DGLBACKEND", "pytorch")
     dgl = _race.real_extension("dgl", device)
-    if dgl is None or (device == "cuda" and "cu" not in dgl.__version__):
-        return None
-    graph, features = dgl.graph(tuple(edge_index), num_nodes=nodes), ours.in_channels
-    if kind != "SAGE":
-        graph = graph.remove_self_loop().add_self_loop()
+    return None if dgl is None or (device == "cuda" and "cu" not in dgl.__version__) else dgl
+
+
+@cache
+def dgl_graph(dgl: Any, edge_index: Tensor, nodes: int, self_loops: bool) -> Any:
+    graph = dgl.graph(tuple(edge_index), num_nodes=nodes)
+    graph = graph.remove_self_loop().add_self_loop() if self_loops else graph
     graph.create_formats_()
-    if kind == "GCN":
-        layer = dgl.nn.GraphConv(features, FEATURES)
+    return graph
+
+
+def dgl_layer(dgl: Any, shape: Shape, ours: Any) -> torch.nn.Module:
+    if shape.kind == "GCN":
+        layer = dgl.nn.GraphConv(shape.inputs, shape.width)
         weights = {"weight": ours.lin.weight.t(), "bias": ours.bias}
-    elif kind == "SAGE":
-        layer = dgl.nn.SAGEConv(features, FEATURES, "mean")
+    elif shape.kind == "SAGE":
+        layer = dgl.nn.SAGEConv(shape.inputs, shape.width, "mean")
         weights = {
             "fc_neigh.weight": ours.lin_l.weight,
             "fc_self.weight": ours.lin_r.weight,
             "fc_self.bias": ours.lin_l.bias,
         }
-    else:
-        layer = dgl.nn.GATConv(features, FEATURES // HEADS, HEADS)
+    elif shape.kind == "GAT":
+        layer = dgl.nn.GATConv(shape.inputs, shape.width, shape.heads)
         weights = {"fc.weight": ours.lin.weight, "bias": ours.bias}
         weights |= {"attn_l": ours.att_src, "attn_r": ours.att_dst}
+    else:  # DGL's has no bias on the result, and ours starts at 0
+        layer = dgl.nn.GATv2Conv(shape.inputs, shape.width, shape.heads)
+        weights = ours.lin_l.state_dict(prefix="fc_src.") | ours.lin_r.state_dict(prefix="fc_dst.")
+        weights["attn"] = ours.att
     layer.load_state_dict(weights)
-    return layer.to(device), graph
+    return layer
 
 
-def rivals(kind: str, edge_index: Tensor, x: Tensor, device: str) -> dict[str, Step]:
-    """Each library's step, after checking that its result and gradient are PyG's."""
+def rivals(shape: Shape, edge_index: Tensor, x: Tensor, device: str) -> dict[str, Step]:
     import torch_geometric.nn as pyg
     from torch_geometric.utils import to_torch_csr_tensor
 
-    nodes, features = x.shape
-    upstream = torch.randn(nodes, FEATURES).to(device)
-    ours, graph = build(gdl_kit.nn, kind, features).to(device), gdl_kit.ops.Graph(edge_index, nodes)
-    entries = {
-        "PyG": (build(pyg, kind, features).to(device), x, edge_index),
-        "kit": (ours, x, graph),
-        "kit, unprepared": (ours, x, edge_index),
-    }
-    uncached = build(pyg, kind, features).to(device)
+    nodes = len(x)
+    upstream = torch.randn(nodes, shape.heads * shape.width).to(device)
+    more = [torch.randn(edge_index.size(1), shape.edge_dim).to(device)] if shape.edge_dim else []
+    ours, uncached = build(gdl_kit.nn, shape), build(pyg, shape)
     uncached.cached = False
-    entries["PyG, unprepared"] = uncached, x, edge_index
-    if kind != "GAT" and device != "hpu":
+    entries = {
+        "kit": (ours, x, gdl_kit.ops.Graph(edge_index, nodes), *more),
+        "kit, unprepared": (ours, x, edge_index, *more),
+        "PyG": (build(pyg, shape), x, edge_index, *more),
+        "PyG, unprepared": (uncached, x, edge_index, *more),
+    }
+    if shape in USUAL and shape.kind not in ATTENTION and device != "hpu":
         adjacency = to_torch_csr_tensor(edge_index.flip(0), size=nodes)
-        entries["PyG with CSR"] = build(pyg, kind, features).to(device), x, adjacency
-    if found := dgl_rival(kind, ours, edge_index, nodes, device):
-        entries["DGL"] = *found, x
-    steps = {
-        name: partial(step, layer, x, upstream, *inputs)
+        entries["PyG with CSR"] = build(pyg, shape), x, adjacency
+    if (dgl := real_dgl(device)) and shape.kind != "Transformer" and not shape.edge_dim:
+        graph = dgl_graph(dgl, edge_index, nodes, shape.kind != "SAGE")
+        entries["DGL"] = dgl_layer(dgl, shape, ours), graph, x
+    return {
+        name: partial(step, layer.to(device), x, upstream, *inputs)
         for name, (layer, *inputs) in entries.items()
     }
-    expected = steps["PyG"](), x.grad
-    for name, rival in steps.items():
-        got = rival(), x.grad
-        torch.testing.assert_close(got, expected, rtol=1e-3, atol=1e-3, msg=f"{name} differs")
-    return steps
 
 
-def large_input(nodes: int, device: str) -> tuple[Tensor, Tensor]:
+def large_graph(options: Any) -> Tensor:
     """Undirected and simple, since only then do all three libraries define GCN alike."""
     from torch_geometric.utils import remove_self_loops, to_undirected
 
-    edge_index = to_undirected(remove_self_loops(_race.skewed_graph(nodes, 5 * nodes))[0])
-    edge_index = edge_index[:, torch.randperm(edge_index.size(1))]
-    return edge_index.to(device), torch.randn(nodes, FEATURES).to(device).requires_grad_()
+    one_way = _race.skewed_graph(options.nodes, options.edges // 2)
+    edge_index = to_undirected(remove_self_loops(one_way)[0])
+    return edge_index[:, torch.randperm(edge_index.size(1))].to(options.device)
 
 
-def duel(work: str, steps: dict[str, Step], peer: str, rounds: int, device: str) -> None:
+def features(shape: Shape, nodes: int, device: str) -> Tensor:
+    return torch.randn(nodes, shape.inputs).to(device).requires_grad_()
+
+
+def duel(work: str, steps: dict[str, Step], peer: str, rounds: int, device: str) -> float:
     """Time the kit against one peer. A third would evict the CPU's caches unevenly for the two."""
     name, comma, how = peer.partition(",")
-    times = _race.race({"kit": steps[f"kit{comma}{how}"], name: steps[peer]}, rounds, device)
+    pair = {"kit": steps[f"kit{comma}{how}"], name: steps[peer]}
+    check_agreement(work, *pair.values())
+    times = _race.race(pair, rounds, device, warm=True)
     _race.report(work, times["kit"], name, times[name])
+    return times[name] / times["kit"]
+
+
+def check_agreement(work: str, ours: Any, theirs: Any) -> None:
+    x = ours.args[1]
+    (result, gradient), (expected, expected_gradient) = (ours(), x.grad), (theirs(), x.grad)
+    torch.testing.assert_close(result, expected, rtol=1e-3, atol=1e-3, msg=f"{work} differs")
+    # Among millions of inputs to a leaky ReLU, rounding puts a few on the other side of its kink.
+    agree = torch.isclose(gradient, expected_gradient, rtol=1e-3, atol=1e-3)
+    assert agree.float().mean() > 0.999, f"the gradients of {work} differ"
+
+
+def sweep(options: Any) -> None:
+    """Against DGL, the faster peer, where it is installed and has the layer; else against PyG."""
+    edge_index, device = large_graph(options), options.device
+    shapes = {kind: [Shape(kind, n, inputs=m) for m, n in WIDTHS] for kind in ("GCN", "SAGE")}
+    shapes |= {kind: [Shape(kind, n, heads) for heads, n in HEADS] for kind in ATTENTION}
+    _race.begin(f"Layers on {edge_index.size(1):,} edges, forward and backward", device)
+    ratios: dict[str, dict[str, float]] = {kind: {} for kind in shapes}
+    for kind in shapes:
+        for shape in shapes[kind]:
+            steps = rivals(shape, edge_index, features(shape, options.nodes, device), device)
+            peer = "DGL" if "DGL" in steps else "PyG"
+            rounds = min(options.rounds, 3) if kind in ATTENTION else 2 * options.rounds
+            ratios[kind][str(shape)] = duel(str(shape), steps, peer, rounds, device)
+    print("\n| Layer | Worst ratio | Best ratio |\n|---|---|---|")
+    for kind, found in ratios.items():
+        worst, best = min(found, key=found.__getitem__), max(found, key=found.__getitem__)
+        print(f"| {kind} | {found[worst]:.2f}x ({worst}) | {found[best]:.2f}x ({best}) |")
 
 
 def large(options: Any) -> None:
-    device = options.device
-    edge_index, x = large_input(options.nodes, device)
-    peaks = {}
-    _race.begin(f"Layers on {edge_index.size(1):,} edges, forward and backward", device)
-    for kind in KINDS:
-        steps = rivals(kind, edge_index, x, device)
-        for peer in sorted(name for name in steps if "kit" not in name):
-            if peer == "PyG, unprepared":
-                duel(f"{kind}, from an edge_index", steps, peer, options.rounds, device)
-            elif peer == "DGL":
-                duel(kind, steps, peer, 3 * options.rounds, device)
-            else:
-                duel(kind, steps, peer, options.rounds, device)
-        # From an edge_index, so that what the kit prepares counts against it.
-        peaks[kind] = [_race.peak_megabytes(steps[n], device) for n in ("kit, unprepared", "PyG")]
-    _race.begin("Peak memory of that step", device, "MB")
-    for kind, (ours, theirs) in peaks.items():
-        _race.report(f"{kind}, memory", max(ours, 0.1), "PyG", theirs)
+    edge_index, device = large_graph(options), options.device
+    _race.begin(f"Layers on {edge_index.size(1):,} edges against PyG's", device)
+    for shape in USUAL + WITH_EDGE_FEATURES:
+        steps = rivals(shape, edge_index, features(shape, options.nodes, device), device)
+        rounds = min(options.rounds, 3)
+        if "PyG with CSR" in steps:
+            duel(str(shape), steps, "PyG with CSR", rounds, device)
+        duel(f"{shape}, from an edge_index", steps, "PyG, unprepared", rounds, device)
+
+
+def memory(options: Any) -> None:
+    """From an edge_index, so that what the kit prepares counts against it."""
+    edge_index, device = large_graph(options), options.device
+    others = [Shape(k, n, h) for k in ATTENTION[1:] for h, n in ((1, 1), (1, 7), (8, 8), (1, 256))]
+    _race.begin("Peak memory of a forward and backward pass", device, "MB")
+    for shape in USUAL + WITH_EDGE_FEATURES + others:
+        steps = rivals(shape, edge_index, features(shape, options.nodes, device), device)
+        steps["kit, unprepared"]()  # compiles the kernels
+        ours, theirs = peaks([steps["kit, unprepared"], steps["PyG"]], device)
+        _race.report(f"{shape}, memory", max(ours, 0.1), "PyG", theirs)
+
+
+def peaks(steps: list[Any], device: str) -> Iterable[float]:
+    for work in steps:
+        work.args[1].grad = None  # or the step would reuse the memory of the last one's gradient
+        yield _race.peak_megabytes(work, device)
 
 
 def small(options: Any) -> None:
     cora, device = gdl_kit.datasets.load("cora").to(options.device), options.device
     _race.begin("Layers on Cora, forward and backward", device)
-    for kind in KINDS:
-        for features in (cora.num_features, FEATURES):
-            steps = rivals(
-                kind, cora.edge_index, cora.x[:, :features].clone().requires_grad_(), device
-            )
-            work, rounds = f"{kind} on Cora, {features} features", 10 * options.rounds
-            duel(work, steps, "PyG", rounds, device)
-            duel(f"{work}, from an edge_index", steps, "PyG, unprepared", rounds, device)
+    for usual in USUAL:
+        for inputs in (cora.num_features, usual.inputs):
+            shape, x = usual._replace(inputs=inputs), cora.x[:, :inputs].clone().requires_grad_()
+            steps, rounds = rivals(shape, cora.edge_index, x, device), 10 * options.rounds
+            duel(f"{shape}, on Cora", steps, "PyG", rounds, device)
+            duel(f"{shape}, on Cora, from an edge_index", steps, "PyG, unprepared", rounds, device)
 
 
 def growth(options: Any) -> None:
-    def prepare(kind: str, nodes: int) -> Step:
-        edge_index = _race.skewed_graph(nodes, 10 * nodes).to(options.device)
-        x = torch.randn(nodes, FEATURES).to(options.device).requires_grad_()
-        layer, graph = build(gdl_kit.nn, kind, FEATURES), gdl_kit.ops.Graph(edge_index, nodes)
+    def prepare(shape: Shape, nodes: int) -> Step:
+        edges = options.edges * nodes // options.nodes
+        graph = gdl_kit.ops.Graph(_race.skewed_graph(nodes, edges).to(options.device), nodes)
+        x, layer = features(shape, nodes, options.device), build(gdl_kit.nn, shape)
         return partial(step, layer.to(options.device), x, torch.randn_like(x), x, graph)
 
     _race.begin_growth()
-    for kind in KINDS:
-        _race.growth(kind, partial(prepare, kind), options)
+    for shape in USUAL:
+        _race.growth(shape.kind, partial(prepare, shape), options)
 
 
 if __name__ == "__main__":
     chosen = _race.workload(__doc__)
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-    for part in (large, small, growth):
+    for part in (sweep, large, memory, small, growth):
         if not chosen.only or part.__name__ in chosen.only:
             part(chosen)

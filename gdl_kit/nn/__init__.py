@@ -1,6 +1,6 @@
 """Layers and fixed-shape batches that suit Gaudi, with PyG's arguments and `state_dict` keys."""
 
-from gdl_kit.nn._attention import GATConv
+from gdl_kit.nn._attention import GATConv, GATv2Conv, TransformerConv
 from gdl_kit.nn._batch_norm import BatchNorm, masked
 from gdl_kit.nn._convert import ConversionReport, convert
 from gdl_kit.nn._convolutions import GCNConv, GINConv, SAGEConv
@@ -15,10 +15,12 @@ __all__ = [
     "ConversionReport",
     "Embedding",
     "GATConv",
+    "GATv2Conv",
     "GCNConv",
     "GINConv",
     "PaddedLoader",
     "SAGEConv",
+    "TransformerConv",
     "convert",
     "global_add_pool",
     "global_max_pool",

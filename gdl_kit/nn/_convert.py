@@ -11,14 +11,16 @@ import torch_geometric.nn as pyg
 from torch.nn import Module
 
 from gdl_kit.nn import _batch_norm, _embedding, _layer
-from gdl_kit.nn._attention import GATConv
+from gdl_kit.nn._attention import GATConv, GATv2Conv, TransformerConv
 from gdl_kit.nn._convolutions import GCNConv, GINConv, SAGEConv
 
 _REPLACEMENTS: dict[type[Module], type[Module]] = {
     pyg.GATConv: GATConv,
+    pyg.GATv2Conv: GATv2Conv,
     pyg.GCNConv: GCNConv,
     pyg.GINConv: GINConv,
     pyg.SAGEConv: SAGEConv,
+    pyg.TransformerConv: TransformerConv,
     pyg.BatchNorm: _batch_norm.BatchNorm,
     torch.nn.BatchNorm1d: _batch_norm.BatchNorm1d,
     torch.nn.Embedding: _embedding.Embedding,

@@ -1,5 +1,6 @@
 """Layers that weight each neighbour by the graph alone: GCN, GraphSAGE and GIN."""
 
+import torch
 import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor
@@ -41,6 +42,8 @@ class GCNConv(pyg.GCNConv, _layer.Layer):
                 graph = graph.normalized(self.add_self_loops, 2.0 if doubled else 1.0, x.dtype)
                 if self.cached:
                     graph = self._keep(graph)
+        if _aggregates_first(self, x):
+            return F.linear(_layer.aggregate(self, graph, x), self.lin.weight, self.bias)
         out = _layer.aggregate(self, graph, self.lin(x))
         return out if self.bias is None else _layer.plus(out, self.bias)
 
@@ -50,6 +53,20 @@ class GCNConv(pyg.GCNConv, _layer.Layer):
             graph.edge_index, graph.num_nodes, graph.edge_weight, graph.edge_mask
         )
         return self._cached_graph
+
+
+def _aggregates_first(layer: GCNConv, x: Tensor) -> bool:
+    """For a sum or mean both orders give the same result, and fewer channels are faster."""
+    return (
+        layer.aggr in ("mean", "sum", "add")
+        and x.dim() == 2
+        and layer.node_dim % 2 == 0
+        and x.layout == torch.strided
+        and x.is_floating_point()
+        and x.size(1) == layer.in_channels <= layer.out_channels
+        and _layer.is_plain_linear(layer.lin)
+        and layer.lin.bias is None
+    )
 
 
 def _per_edge(weight: Tensor, graph: Graph) -> Tensor:

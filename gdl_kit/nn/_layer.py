@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 from torch.nn.modules import module as all_modules
-from torch_geometric.nn import GATConv, Linear, MessagePassing, aggr
+from torch_geometric.nn import GATConv, GATv2Conv, Linear, MessagePassing, TransformerConv, aggr
 
 from gdl_kit.ops import Graph
 from gdl_kit.ops._for_kit import graph_for_one_call
@@ -48,7 +48,8 @@ class Layer(MessagePassing):
 
 def unsupported(layer: MessagePassing) -> str | None:
     """The setting of a PyG layer that the kit's version cannot honour, if there is one."""
-    reductions = ("add", "sum") if isinstance(layer, GATConv) else _REDUCTIONS
+    attends = isinstance(layer, (GATConv, GATv2Conv, TransformerConv))
+    reductions = ("add", "sum") if attends else _REDUCTIONS
     if layer.aggr not in reductions:
         return f"aggr={layer.aggr!r}; it supports {', '.join(reductions)}"
     if layer.decomposed_layers != 1:

@@ -16,8 +16,13 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     _checks.check_tensor("input", input)
     if not (training and 0 < p < 1 and suits_host(input, input.numel())):
         return F.dropout(input, p, training)
+    return input * dropout_mask(input, p)
+
+
+def dropout_mask(like: Tensor, p: float) -> Tensor:
+    """A CPU tensor that is 0 with probability `p`, and otherwise `1 / (1 - p)`."""
     from gdl_kit.ops._host.kernels.random import fill_mask
 
-    mask = allocate(input.shape, input.dtype)
-    fill_mask(draw_seed(None), p, mask.numpy().reshape(-1))
-    return input * mask
+    mask = allocate(like.shape, like.dtype)
+    fill_mask(draw_seed(None), float(p), mask.numpy().reshape(-1))
+    return mask

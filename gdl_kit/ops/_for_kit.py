@@ -2,6 +2,7 @@
 
 from gdl_kit.ops._announcing import listeners
 from gdl_kit.ops._checks import as_dim, check_floating, check_tensor
+from gdl_kit.ops._graph.attention import attend
 from gdl_kit.ops._graph.edges import full_precision
 from gdl_kit.ops._graph.graph import graph_for_one_call
 from gdl_kit.ops._host.arrays import draw_seed, to_array, untraced
@@ -27,6 +28,7 @@ from gdl_kit.ops._sparse.reductions import reduction as sparse_reduction
 __all__ = [  # noqa: RUF022 (grouped by who uses them)
     # For nn: the ops' argument checks, their rules of precision, and forms that suit a layer.
     "as_dim",
+    "attend",
     "check_floating",
     "check_tensor",
     "full_precision",

@@ -113,8 +113,10 @@ def test_the_advice_on_padding_suits_dense_batches_and_a_program_that_pads():
     [
         (pyg.GCNConv(4, 4), "cpu-fallback", "convert(model)", "gather"),
         (pyg.GATConv(4, 4), "host-sync", "convert(model)", "cached"),
-        (pyg.GATv2Conv(4, 4), "cpu-fallback", "release 1.22 or later", "convert"),
-        (pyg.GATv2Conv(4, 4), "host-sync", "add_self_loops=False", "convert"),
+        (pyg.GATv2Conv(4, 4), "host-sync", "convert(model)", "cached"),
+        (pyg.TransformerConv(4, 4), "cpu-fallback", "convert(model)", "gather"),
+        (pyg.FeaStConv(4, 4), "cpu-fallback", "release 1.22 or later", "convert"),
+        (pyg.FeaStConv(4, 4), "host-sync", "add_self_loops=False", "convert"),
         (pyg.SGConv(4, 4), "host-sync", "cached=True", "convert"),
     ],
 )

@@ -31,6 +31,14 @@ BOTH = [
         ("GATConv", {"heads": 2, "edge_dim": 2, "fill_value": fill})
         for fill in ("mean", "max", 0.5, torch.tensor([1.0, 2.0]))
     ],
+    ("GATv2Conv", {}),
+    ("GATv2Conv", {"heads": 2, "residual": True, "negative_slope": 0.5, "share_weights": True}),
+    ("GATv2Conv", {"heads": 2, "concat": False, "add_self_loops": False, "bias": False}),
+    ("GATv2Conv", {"in_channels": (6, 6), "heads": 2, "edge_dim": 2}),
+    ("TransformerConv", {}),
+    ("TransformerConv", {"heads": 2, "beta": True, "bias": False}),
+    ("TransformerConv", {"heads": 2, "concat": False, "root_weight": False}),
+    ("TransformerConv", {"in_channels": (6, 6), "heads": 2, "edge_dim": 2}),
 ]
 GCN = [
     {},
@@ -39,12 +47,15 @@ GCN = [
     {"normalize": False, "bias": False},
     {"aggr": "mean"},
     {"aggr": "max"},
+    {"out_channels": 7},
+    {"out_channels": 7, "aggr": "max"},
 ]
+ATTENTION = ["GATConv", "GATv2Conv", "TransformerConv"]
 SQUARE = [
     *BOTH,
     *[("GCNConv", options) for options in GCN],
     *[(name, {"flow": "target_to_source"}) for name in ("GCNConv", "SAGEConv", "GINConv")],
-    ("GATConv", {"flow": "target_to_source", "edge_dim": 2}),
+    *[(name, {"flow": "target_to_source", "edge_dim": 2}) for name in ATTENTION],
 ]
 
 
@@ -99,7 +110,7 @@ def test_several_signals_on_one_graph(name, device):
     assert_equal_to_pyg(name, {}, device, shapes=((2, NODES, 6),))
 
 
-@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GINConv", "GATConv"])
+@pytest.mark.parametrize("name", ["GCNConv", "SAGEConv", "GINConv", *ATTENTION])
 class TestEveryLayer:
     def test_arguments_and_checkpoints_are_pygs(self, name):
         def defaults(function):
@@ -156,16 +167,18 @@ class TestEveryLayer:
         assert_close(edge_mask(nn), edge_mask(pyg))
 
 
-def test_attention_weights_are_pygs():
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_weights_are_pygs(name):
     x = torch.randn(NODES, 6)
-    layers = [build(library, "GATConv", {"heads": 2}) for library in (nn, pyg)]
+    layers = [build(library, name, {"heads": 2}) for library in (nn, pyg)]
     assert_close(*(layer(x, EDGES, return_attention_weights=True) for layer in layers))
 
 
-def test_attention_dropout_acts_only_in_training():
-    layer, x = build(nn, "GATConv", {"dropout": 0.5}), torch.randn(NODES, 6)
+@pytest.mark.parametrize("name", ATTENTION)
+def test_attention_dropout_acts_only_in_training(name):
+    layer, x = build(nn, name, {"dropout": 0.5}), torch.randn(NODES, 6)
     assert not torch.equal(layer(x, EDGES), layer(x, EDGES))
-    assert_close(layer.eval()(x, EDGES), build(pyg, "GATConv", {})(x, EDGES))
+    assert_close(layer.eval()(x, EDGES), build(pyg, name, {})(x, EDGES))
 
 
 def test_targets_without_features():

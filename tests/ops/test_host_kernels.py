@@ -102,7 +102,7 @@ def test_only_the_first_process_compiles():
     total(0)
     program = (
         "from tests.ops.test_host_kernels import total; total(0); "
-        "from gdl_kit.ops._host.kernels.products import add; "
+        "from gdl_kit.ops._host.kernels.products import _add as add; "
         "print(len(add.stats.cache_hits), len(add.stats.cache_misses))"
     )
     root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))

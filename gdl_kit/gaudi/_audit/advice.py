@@ -12,7 +12,7 @@ from gdl_kit.gaudi._audit.rules import Verdict
 from gdl_kit.gaudi._audit.sources import Owner
 from gdl_kit.gaudi.pitfalls import PITFALLS
 
-_CONVERTIBLE = ("GCNConv", "SAGEConv", "GATConv", "GINConv")
+_CONVERTIBLE = ("GCNConv", "SAGEConv", "GATConv", "GATv2Conv", "TransformerConv", "GINConv")
 _SIZE_ARGUMENTS = ("dim_size", "batch_size", "max_num_nodes", "num_nodes")
 _SELF_LOOP_EDITS = {"add_remaining_self_loops", "remove_self_loops"}
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from gdl_kit._internal import torch_private
 from gdl_kit.ops import _checks
 from gdl_kit.ops._announcing import announced
-from gdl_kit.ops._graph import arguments, loops
+from gdl_kit.ops._graph import arguments, attention, loops
 from gdl_kit.ops._graph.edges import SOURCE, TARGET, Edges, full_precision, remember
 from gdl_kit.ops._graph.products import (
     infer_on_block,
@@ -326,17 +326,23 @@ class Graph:
         *,
         negative_slope: float = 0.2,
         dropout: float = 0.0,
-    ) -> tuple[Tensor, Tensor]:
+        return_weights: bool = True,
+    ) -> tuple[Tensor, Any]:
         """GAT's sum: `x` weighted by the softmax of `leaky_relu(source + target + edge score)`.
 
         Args:
             x: `[sources, H, F]`.
             source_score, target_score, edge_score: `[sources, H]`, `[targets, H]` and `[E, H]`.
             dropout: the share of weights to drop; pass 0 outside training.
+            return_weights: if False, None is returned in their place, which is faster on a CPU.
 
         Returns:
             The result, `[targets, H, F]`, and the weights, `[E, H]`, in at least float32.
         """
+        if not return_weights and target_score is not None and edge_score is None:
+            out = attention.fused_gat(self, x, source_score, target_score, negative_slope, dropout)
+            if out is not None:
+                return out, None
         with full_precision(x):
             scores = self.gather(reductions.widen(source_score))
             if target_score is not None:
@@ -344,12 +350,10 @@ class Graph:
             if edge_score is not None:
                 arguments.check_rows("edge_score", edge_score, self.num_edges, "edge", self._edges)
                 scores = scores + edge_score
-            # Masked edges compete only with each other, and aggregate() ignores them.
-            groups = self._edges.groups(TARGET, scores.dim())
-            weight = composite.softmax(F.leaky_relu(scores, negative_slope), groups)
+            weight = attention.edge_softmax(self._edges, F.leaky_relu(scores, negative_slope))
             weight = F.dropout(weight, dropout)
-            out, mask = self.aggregate(x, "sum", weight), self._edges.mask
-            return out, weight if mask is None else weight * mask.view(groups.index.shape)
+            out = self.aggregate(x, "sum", weight)
+            return out, attention.without_masked(self._edges, weight) if return_weights else None
 
     def __repr__(self) -> str:
         sources, targets = self._edges.sizes

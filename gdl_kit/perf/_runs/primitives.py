@@ -27,6 +27,8 @@ _ANNOUNCED = {
     "Graph.aggregate": categories.AGGREGATE,
     "Graph.scatter": categories.AGGREGATE,
     "Graph.softmax": categories.SOFTMAX,
+    "edge_softmax": categories.SOFTMAX,
+    "fused_attention": categories.AGGREGATE,
     "Rows.__init__": categories.GRAPH,
 }
 

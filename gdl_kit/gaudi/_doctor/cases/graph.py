@@ -31,5 +31,7 @@ CASES: dict[str, Case] = {
     "nn.GCNConv": _layer(lambda: nn.GCNConv(_FEATURES, 4)),
     "nn.SAGEConv": _layer(lambda: nn.SAGEConv(_FEATURES, 4)),
     "nn.GATConv": _layer(lambda: nn.GATConv(_FEATURES, 4, heads=2)),
+    "nn.GATv2Conv": _layer(lambda: nn.GATv2Conv(_FEATURES, 4, heads=2)),
+    "nn.TransformerConv": _layer(lambda: nn.TransformerConv(_FEATURES, 4, heads=2, beta=True)),
     "nn.GINConv": _layer(lambda: nn.GINConv(torch.nn.Linear(_FEATURES, 4), train_eps=True)),
 }

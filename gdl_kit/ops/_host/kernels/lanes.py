@@ -1,4 +1,4 @@
-"""A SIMD vector of sixteen floating point numbers for numba, with `+`, `-`, `*` and `/`.
+"""A SIMD vector of up to sixteen floating point numbers for numba, with `+`, `-`, `*` and `/`.
 
 The compiler keeps a loop's `out[i, k] += ...` in memory, since it cannot rule out overlap, and it
 does the end of a row one number at a time. A vector stays in registers, and can be loaded and
@@ -24,51 +24,91 @@ _instruction: Callable[[Any], Any] = intrinsic
 
 
 class _Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"lanes({dtype})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"lanes({count} x {dtype})")
 
 
 @register_model(_Lanes)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def lanes_for(width: int) -> tuple[int, ...]:
+    """A tuple as long as the vector that suits this many numbers.
+
+    A tuple's length is part of its type, so a kernel that takes it is compiled for that vector.
+    Unused lanes are not free: they reach into the next cache line, and lengthen a `total`.
+    """
+    return (0,) * (1 if width == 1 else 8 if width <= 8 else LANES)
+
+
+@_instruction
+def zeros(typing_context: Any, array: Any, lanes: Any) -> Any:
+    """A vector with the array's type of number, and the length of a tuple from `lanes_for`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_value_type(signature.return_type)(None)
+
+    return _Lanes(array.dtype, lanes.count)(array, lanes), generate
 
 
 @_instruction
 def filled(typing_context: Any, like: Any, number: Any) -> Any:
-    """`number` in every lane, in the type of the array `like`."""
+    """A vector like another, with `number` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, arguments[1])
+        return _repeat(builder, arguments[1], like.count)
 
-    return _Lanes(like.dtype)(like, like.dtype), generate
+    return like(like, like.dtype), generate
 
 
 @_instruction
 def load(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Up to sixteen of the `count` numbers at `offset`, then zeros. Nothing past them is read."""
+    """Up to sixteen of the `count` numbers at `offset`, followed by zeros."""
+    return _Lanes(array.dtype, LANES)(array, types.int64, types.int64), _generate_load
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address, wanted = _locate(context, builder, array, *arguments)
-        vector = context.get_value_type(signature.return_type)
-        name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
-        return _call(builder, name, vector, address, _WORD(4), wanted, vector(None))
 
-    return _Lanes(array.dtype)(array, types.int64, types.int64), generate
+@_instruction
+def load_like(typing_context: Any, like: Any, array: Any, offset: Any, count: Any) -> Any:
+    """The same for a vector like another."""
+    fits = like.dtype == array.dtype
+    return (like(like, array, types.int64, types.int64), _generate_load) if fits else None
+
+
+def _generate_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    lanes, (array, offset, count) = signature.return_type, arguments[-3:]
+    array = context.make_array(signature.args[-3])(context, builder, array)
+    address, wanted = _locate(context, builder, lanes, array, offset, count)
+    zero = context.get_value_type(lanes)(None)
+    name = f"llvm.masked.load.v{lanes.count}f{lanes.dtype.bitwidth}.p0"
+    if _has_masks(context):
+        return _call(builder, name, zero.type, address, _WORD(4), wanted, zero)
+    # Elsewhere a masked load is a branch for each lane, so only an array's end gets one.
+    result = cgutils.alloca_once(builder, zero.type)
+    inside = builder.icmp_signed("<=", builder.add(offset, offset.type(lanes.count)), array.nitems)
+    with builder.if_else(inside, likely=True) as (whole, masked):
+        with whole:
+            builder.store(builder.select(wanted, builder.load(address, align=4), zero), result)
+        with masked:
+            builder.store(_call(builder, name, zero.type, address, _WORD(4), wanted, zero), result)
+    return builder.load(result)
 
 
 @_instruction
 def store(typing_context: Any, values: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Writes the first `count` lanes, or all sixteen, at `offset`."""
+    """Writes the first `count` lanes, or all of them if there are fewer, at `offset`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address, wanted = _locate(context, builder, array, *arguments[1:])
-        name = f"llvm.masked.store.v{LANES}f{array.dtype.bitwidth}.p0"
+        target = context.make_array(array)(context, builder, arguments[1])
+        address, wanted = _locate(context, builder, values, target, *arguments[2:])
+        name = f"llvm.masked.store.v{values.count}f{values.dtype.bitwidth}.p0"
         _call(builder, name, ir.VoidType(), arguments[0], address, _WORD(4), wanted)
 
-    return types.void(_Lanes(array.dtype), array, types.int64, types.int64), generate
+    fits = values.dtype == array.dtype
+    return (types.void(values, array, types.int64, types.int64), generate) if fits else None
 
 
 @_instruction
@@ -98,18 +138,23 @@ def total(typing_context: Any, values: Any) -> Any:
     return values.dtype(values), generate
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _WORD(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, LANES)(None))
+def _has_masks(context: Any) -> bool:
+    _, _, features = context.codegen().magic_tuple()
+    return "+avx" in features
 
 
-def _locate(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: Any) -> Any:
+def _repeat(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_WORD, count)(None))
+
+
+def _locate(context: Any, builder: Any, lanes: _Lanes, array: Any, offset: Any, count: Any) -> Any:
     """The address of a vector in an array, and which of its lanes are wanted."""
-    data = context.make_array(kind)(context, builder, array).data
-    vector = context.get_value_type(_Lanes(kind.dtype))
-    address = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
-    numbers = ir.VectorType(_WORD, LANES)(list(range(LANES)))
-    return address, builder.icmp_signed("<", numbers, _repeat(builder, builder.trunc(count, _WORD)))
+    vector = context.get_value_type(lanes)
+    address = builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
+    numbers = ir.VectorType(_WORD, lanes.count)(list(range(lanes.count)))
+    limit = _repeat(builder, builder.trunc(count, _WORD), lanes.count)
+    return address, builder.icmp_signed("<", numbers, limit)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -125,7 +170,7 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 
         return a(a, a), generate
 
-    @overload(symbol, inline="always")
+    @overload(symbol, jit_options={"forceinline": True})
     def on_lanes(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 - numba compares signatures
         return (lambda a, b: apply(a, b)) if isinstance(a, _Lanes) and a == b else None
 

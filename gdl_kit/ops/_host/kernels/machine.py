@@ -20,7 +20,7 @@ _PREFETCHED = 512
 def _prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address = builder.gep(builder.bitcast(data, cgutils.voidptr_t), [arguments[1]])
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
         word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -29,22 +29,36 @@ def _prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     return types.void(array, types.int64), generate
 
 
+# prefetch(array, offset) starts loading one element of a contiguous array, which is wanted soon.
+prefetch: Any = _prefetch
+
+
 @inlined
 def prefetch_row(array: np.ndarray, row: int) -> None:
-    """Start loading `array[row]`, which is wanted soon. Rows are read in no order."""
-    width = array.strides[0]
-    for offset in range(0, min(width, _PREFETCHED), _CACHE_LINE):
-        _prefetch(array, row * width + offset)  # type: ignore[call-arg]
+    """The same for `array[row]`. Rows are read in no order."""
+    width = array.strides[0] // _item_size(array)
+    prefetch_part(array, row * width, min(width, _PREFETCHED // _item_size(array)))
 
 
 @inlined
 def prefetch_part(array: np.ndarray, offset: int, count: int) -> None:
-    """The same for `count` elements of a contiguous array."""
-    byte, last = offset * array.itemsize, (offset + count) * array.itemsize - 1
-    while byte < last:
-        _prefetch(array, byte)  # type: ignore[call-arg]
-        byte += _CACHE_LINE
-    _prefetch(array, last)  # type: ignore[call-arg]
+    """The same for `count` elements."""
+    last = offset + count - 1
+    while offset < last:
+        prefetch(array, offset)
+        offset += _CACHE_LINE // _item_size(array)
+    prefetch(array, last)
+
+
+@intrinsic
+def _constant_item_size(typing_context: Any, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_constant(types.int64, array.dtype.bitwidth // 8)
+
+    return types.int64(array), generate
+
+
+_item_size: Any = _constant_item_size  # `array.itemsize` is read at run time
 
 
 @intrinsic

@@ -5,32 +5,30 @@ As in `rows.py`, group `i` has the rows `x[col[p]]`, `ptr[i] <= p < ptr[i + 1]`.
 `p` are in row `edge[p]`, or in row `p` if `edge` is None. Each head has an equal share of a row.
 """
 
+from typing import Any
+
 import numpy as np
+from numba.extending import register_jitable
 from numpy import ndarray
 
-from gdl_kit.ops._host.kernels import inlined, kernel
-from gdl_kit.ops._host.kernels.lanes import LANES, filled, if_positive, load, store, total
-from gdl_kit.ops._host.kernels.machine import prefetch_part, prefetch_row
+from gdl_kit.ops._host.kernels import kernel_without_allocation
+from gdl_kit.ops._host.kernels.lanes import (
+    filled,
+    if_positive,
+    lanes_for,
+    load_like,
+    store,
+    total,
+    zeros,
+)
+from gdl_kit.ops._host.kernels.machine import prefetch
 
 # How many edges ahead a row is requested from memory.
-_AHEAD = 16
+_AHEAD = 24
+# The part of a row that one vector holds: its first column, its length and its head.
+_Piece = tuple[int, int, int]
 
 
-@inlined
-def _cut_row(width: int, span: int, share: int) -> ndarray:
-    """Cuts each `span` columns into vectors: their first column, length and head, then spares."""
-    pieces = np.zeros((width // span * -(-span // LANES) + 3, 3), np.int64)
-    found = 0
-    for first in range(0, width, span):
-        for k in range(first, first + span, LANES):
-            pieces[found, 0], pieces[found, 2] = k, k // share
-            pieces[found, 1] = min(LANES, first + span - k)
-            found += 1
-    pieces[found:, 0] = pieces[found - 1, 0]
-    return pieces
-
-
-@kernel
 def add(
     start: int,
     stop: int,
@@ -47,58 +45,10 @@ def add(
 
     With `own`, the derivative of a leaky ReLU at `own[i] + x[j]` takes the place of `x[j]`.
     """
-    width, last = x.shape[1], len(col) - 1
-    heads = 1 if weight is None else weight.shape[1]
-    # A vector lies within one head, unless each column is a head and so has a weight of its own.
-    by_column = heads == width
-    pieces = _cut_row(width, width if by_column else width // heads, width // heads)
-    count = len(pieces) - 3
-    zero, one, leak = filled(x, 0), filled(x, 1), filled(x, slope)
-
-    def piece(number: int) -> tuple[int, int, int]:
-        return pieces[number, 0], pieces[number, 1], pieces[number, 2]
-
-    def look_ahead(p: int, first: int, length: int) -> None:
-        soon = np.uint64(min(p + _AHEAD, last))
-        prefetch_part(x, col[soon] * width + first, length)
-        if weight is not None and edge is not None:
-            prefetch_part(weight, edge[soon] * heads + first * by_column, 1)
-
-    def term(i: int, p: int, part: tuple[int, int, int]) -> float:
-        first, length, head = part
-        values = load(x, col[np.uint64(p)] * width + first, length)
-        if own is not None:
-            values = if_positive(values + load(own, i * width + first, length), one, leak)
-        if weight is not None:
-            e = p if edge is None else edge[np.uint64(p)]
-            if by_column:
-                values = values * load(weight, e * heads + head, length)
-            else:
-                values = values * filled(x, weight[np.uint64(e), np.uint64(head)])
-        return values
-
-    for i in range(start, stop):
-        # Four sums at a time fit the registers, and hide the latency of an addition.
-        for number in range(0, count - 1, 4):
-            a, b, c, d = piece(number), piece(number + 1), piece(number + 2), piece(number + 3)
-            sum_a = sum_b = sum_c = sum_d = zero
-            for p in range(ptr[i], ptr[i + 1]):
-                look_ahead(p, a[0], d[0] - a[0] + max(d[1], c[1], b[1]))
-                sum_a, sum_b = sum_a + term(i, p, a), sum_b + term(i, p, b)
-                sum_c, sum_d = sum_c + term(i, p, c), sum_d + term(i, p, d)
-            store(sum_a, out, i * width + a[0], a[1])
-            store(sum_b, out, i * width + b[0], b[1])
-            store(sum_c, out, i * width + c[0], c[1])
-            store(sum_d, out, i * width + d[0], d[1])
-        if count % 4 == 1:
-            a, sum_a = piece(count - 1), zero
-            for p in range(ptr[i], ptr[i + 1]):
-                look_ahead(p, a[0], a[1])
-                sum_a = sum_a + term(i, p, a)
-            store(sum_a, out, i * width + a[0], a[1])
+    span = _span(x.shape[1], 1 if weight is None else weight.shape[1])
+    _add(start, stop, ptr, col, edge, weight, own, slope, x, out, span, lanes_for(span))
 
 
-@kernel
 def dot(
     start: int,
     stop: int,
@@ -112,31 +62,180 @@ def dot(
     out: ndarray,
 ) -> None:
     """For each edge and head, `own[i] . x[j]`, or else `vector . leaky_relu(own[i] + x[j])`."""
-    width, heads, last = x.shape[1], out.shape[1], len(col) - 1
-    share = width // heads
-    zero, leak = filled(x, 0), filled(x, slope)
+    span = _span(x.shape[1], out.shape[1])
+    _dot(start, stop, ptr, col, edge, vector, slope, own, x, out, span, lanes_for(span))
 
-    def terms(i: int, j: int, first: int, length: int) -> float:
-        near, far = load(own, i * width + first, length), load(x, j * width + first, length)
-        if vector is not None:
-            both = near + far
-            near, far = load(vector, first, length), if_positive(both, both, both * leak)
-        return near * far
+
+def _span(width: int, heads: int) -> int:
+    """A vector stays within one head, unless each column is a head and the lanes are the heads."""
+    return width if heads == width else width // heads
+
+
+# LLVM inlines these helpers. Having numba do it takes twice as long to compile.
+_helper = register_jitable(forceinline=True, _nrt=False, error_model="numpy")
+
+
+@_helper
+def _after(piece: _Piece, span: int, width: int, lanes: int) -> _Piece:
+    """The next piece. Past the end of the row, pieces are empty and stay in the same place."""
+    first, head = piece[0] + piece[1], piece[2]
+    if piece[1] == 0 or first == width:
+        return piece[0], 0, head
+    head += first == (head + 1) * span
+    return first, min(lanes, (head + 1) * span - first), head
+
+
+@_helper
+def _prefetch_four(x: ndarray, row: int, first: int, end: int) -> None:
+    quarter = (end - first) >> 2
+    for k in range(4):
+        prefetch(x, row + first + k * quarter)
+    prefetch(x, row + end - 1)
+
+
+@kernel_without_allocation
+def _add(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    col: ndarray,
+    edge: ndarray | None,
+    weight: ndarray | None,
+    own: ndarray | None,
+    slope: float,
+    x: ndarray,
+    out: ndarray,
+    span: int,
+    lanes: tuple[int, ...],
+) -> None:
+    width, last, size = x.shape[1], len(col) - 1, len(lanes)
+    heads = 1 if weight is None else weight.shape[1]
+    zero = zeros(x, lanes)
+    one, leak = filled(zero, 1), filled(zero, slope)
+
+    def upcoming_row(p: int) -> int:
+        soon = np.uint64(min(p + _AHEAD, last))
+        if weight is not None and edge is not None:
+            prefetch(weight, edge[soon] * heads)
+            prefetch(weight, edge[soon] * heads + heads - 1)
+        return col[soon] * width
+
+    def of_group(i: int, piece: _Piece) -> Any:
+        return zero if own is None else load_like(zero, own, i * width + piece[0], piece[1])
+
+    def term(p: int, piece: _Piece, near: Any) -> Any:
+        first, length, head = piece
+        values = load_like(zero, x, col[np.uint64(p)] * width + first, length)
+        if own is not None:
+            values = if_positive(values + near, one, leak)
+        if weight is not None:
+            e = p if edge is None else edge[np.uint64(p)]
+            if heads == width:
+                values = values * load_like(zero, weight, e * heads + first, length)
+            else:
+                values = values * filled(zero, weight[np.uint64(e), np.uint64(head)])
+        return values
 
     for i in range(start, stop):
-        for p in range(ptr[i], ptr[i + 1]):
-            soon, j = np.uint64(min(p + _AHEAD, last)), col[np.uint64(p)]
-            prefetch_row(x, col[soon])
-            e = p
-            if edge is not None:
-                prefetch_row(out, edge[soon])
-                e = edge[p]
-            if share == 1:  # there is nothing to sum, so a vector can hold many heads
-                for k in range(0, width, LANES):
-                    store(terms(i, j, k, width - k), out, e * heads + k, width - k)
-                continue
-            for h in range(heads):
-                sums = zero
-                for k in range(0, share, LANES):
-                    sums = sums + terms(i, j, h * share + k, share - k)
-                out[np.uint64(e), np.uint64(h)] = total(sums)
+        edges, a = range(np.int64(ptr[i]), np.int64(ptr[i + 1])), (0, min(size, span), 0)
+        # Four sums at a time fit the registers.
+        while size > 1 and a[1] > 0 and a[0] + a[1] < width:
+            b = _after(a, span, width, size)
+            c = _after(b, span, width, size)
+            d = _after(c, span, width, size)
+            near = of_group(i, a), of_group(i, b), of_group(i, c), of_group(i, d)
+            sum_a = sum_b = sum_c = sum_d = zero
+            for p in edges:
+                _prefetch_four(x, upcoming_row(p), a[0], d[0] + size)
+                sum_a, sum_b = sum_a + term(p, a, near[0]), sum_b + term(p, b, near[1])
+                sum_c, sum_d = sum_c + term(p, c, near[2]), sum_d + term(p, d, near[3])
+            store(sum_a, out, i * width + a[0], a[1])
+            store(sum_b, out, i * width + b[0], b[1])
+            store(sum_c, out, i * width + c[0], c[1])
+            store(sum_d, out, i * width + d[0], d[1])
+            a = _after(d, span, width, size)
+        if a[1] > 0:
+            near_a, sum_a = of_group(i, a), zero
+            for p in edges:
+                row = upcoming_row(p)
+                if size > 1:
+                    prefetch(x, row + a[0])
+                    prefetch(x, row + a[0] + size - 1)
+                sum_a = sum_a + term(p, a, near_a)
+            store(sum_a, out, i * width + a[0], a[1])
+
+
+@kernel_without_allocation
+def _dot(
+    start: int,
+    stop: int,
+    ptr: ndarray,
+    col: ndarray,
+    edge: ndarray | None,
+    vector: ndarray | None,
+    slope: float,
+    own: ndarray,
+    x: ndarray,
+    out: ndarray,
+    span: int,
+    lanes: tuple[int, ...],
+) -> None:
+    width, heads, last, size = x.shape[1], out.shape[1], len(col) - 1, len(lanes)
+    zero = zeros(x, lanes)
+    leak = filled(zero, slope)
+
+    def upcoming_row(p: int) -> int:
+        soon = np.uint64(min(p + _AHEAD, last))
+        if edge is not None:
+            prefetch(out, edge[soon] * heads)
+        return col[soon] * width
+
+    def of_group(i: int, piece: _Piece) -> Any:
+        factors = zero if vector is None else load_like(zero, vector, piece[0], piece[1])
+        return load_like(zero, own, i * width + piece[0], piece[1]), factors
+
+    def terms(p: int, piece: _Piece, near: Any) -> Any:
+        far = load_like(zero, x, col[np.uint64(p)] * width + piece[0], piece[1])
+        if vector is None:
+            return near[0] * far
+        both = near[0] + far
+        return near[1] * if_positive(both, both, both * leak)
+
+    def write(p: int, piece: _Piece, values: Any) -> None:
+        first, length, head = piece
+        e = p if edge is None else edge[np.uint64(p)]
+        if heads == width:
+            store(values, out, e * heads + first, length)
+        elif first == head * span and length > 0:
+            out[np.uint64(e), np.uint64(head)] = total(values)
+        else:
+            out[np.uint64(e), np.uint64(head)] += total(values)
+
+    for i in range(start, stop):
+        edges, a = range(np.int64(ptr[i]), np.int64(ptr[i + 1])), (0, min(size, span), 0)
+        while size > 1 and a[1] > 0 and a[0] + a[1] < width:
+            b = _after(a, span, width, size)
+            c = _after(b, span, width, size)
+            d = _after(c, span, width, size)
+            near = of_group(i, a), of_group(i, b), of_group(i, c), of_group(i, d)
+            one_head = a[2] == d[2] and heads != width
+            for p in edges:
+                _prefetch_four(x, upcoming_row(p), a[0], d[0] + size)
+                in_a, in_b = terms(p, a, near[0]), terms(p, b, near[1])
+                in_c, in_d = terms(p, c, near[2]), terms(p, d, near[3])
+                if one_head:
+                    write(p, a, (in_a + in_b) + (in_c + in_d))
+                else:
+                    write(p, a, in_a)
+                    write(p, b, in_b)
+                    write(p, c, in_c)
+                    write(p, d, in_d)
+            a = _after(d, span, width, size)
+        if a[1] > 0:
+            near_a = of_group(i, a)
+            for p in edges:
+                row = upcoming_row(p)
+                if size > 1:
+                    prefetch(x, row + a[0])
+                    prefetch(x, row + a[0] + size - 1)
+                write(p, a, terms(p, a, near_a))
