@@ -121,7 +121,8 @@ if __name__ == "__main__":
         Predictor(options.graph, options.weights, options.out_features, options.fan_out)
     )
     gc.collect()
-    gc.freeze()  # as the kit does
+    gc.freeze()  # these two are the kit's settings as well
+    gc.set_threshold(50_000)
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"Serving on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)

@@ -142,6 +142,7 @@ def _listen(server: Any, listener: socket.socket, host: str) -> None:
     address = f"[{host}]" if ":" in host else host
     gc.collect()
     gc.freeze()  # or every full collection walks all of torch, while the requests wait
+    gc.set_threshold(50_000)  # the requests of one batch would set off several collections
     print(f"Serving on http://{address}:{listener.getsockname()[1]}", flush=True)
     config = uvicorn.Config(
         app,

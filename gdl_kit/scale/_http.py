@@ -2,17 +2,15 @@
 
 import asyncio
 import json
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import suppress
-from functools import partial
 from typing import Any
 
 import orjson
 from torch import Tensor
 
 from gdl_kit.scale._asgi import App, HttpError, Reply, Route
+from gdl_kit.scale._inbox import Inbox, LoopFuture
 from gdl_kit.scale._plain.graph_format import GraphTooLarge, InvalidGraph
 from gdl_kit.scale._plain.graph_server import GraphServer
 from gdl_kit.scale._requests import Overloaded, ServerClosed
@@ -53,28 +51,31 @@ def create_app(server: ServerOfNodes | GraphServer, hosts: Sequence[str]) -> App
 
 
 def _route_for_nodes(server: ServerOfNodes) -> Route:
-    answers = _Answers()
+    inbox, most, count = Inbox(), min(MAX_NODES, server.max_queue), server.node_count
 
     async def predict(body: bytes) -> Reply:
-        nodes = _nodes_in(_parse(body), min(MAX_NODES, server.max_queue))
+        nodes = _nodes_in(_parse(body), most)
+        for node in nodes:
+            if not 0 <= node < count:
+                server._count("invalid", 1)
+                raise HttpError(422, f"there is no node {node}: ids end at {count - 1}")
+        future = LoopFuture(inbox)
         try:
-            outputs = await answers.ask(server._submit_for_lists, nodes)
-        except HttpError:
-            count = server.node_count
-            for node in nodes:  # only now, so that the server has counted the request as invalid
-                if not 0 <= node < count:
-                    raise HttpError(
-                        422, f"there is no node {node}: ids end at {count - 1}"
-                    ) from None
-            raise
+            server._submit_from_loop(nodes, future)
+            outputs = await future.outcome
+        except (Overloaded, ServerClosed, asyncio.CancelledError) as error:
+            raise _http_error(error) from None
+        if isinstance(outputs, BaseException):
+            raise _http_error(outputs)
         # orjson writes null for NaN and infinity, which JSON cannot hold.
-        return Reply(orjson.dumps({"nodes": nodes, "outputs": outputs}))
+        document = {"nodes": nodes, "outputs": outputs}
+        return Reply(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY))
 
     return Route("POST", predict, MAX_BODY_BYTES)
 
 
 def _route_for_graphs(server: GraphServer) -> Route:
-    answers = _Answers()
+    inbox = Inbox()
 
     async def predict(body: bytes) -> Reply:
         graphs = _graphs_in(_parse(body), min(MAX_GRAPHS, server.max_queue))
@@ -85,7 +86,7 @@ def _route_for_graphs(server: GraphServer) -> Route:
                 if future.done() and isinstance(error := future.exception(), InvalidGraph):
                     status = 413 if isinstance(error, GraphTooLarge) else 422
                     raise HttpError(status, f"graph {len(futures) - 1}: {error}")
-            outputs = [(await answers.ask(lambda one: one, future)).tolist() for future in futures]
+            outputs = [(await _result_of(future, inbox)).tolist() for future in futures]
         except HttpError:
             for future in futures:
                 future.cancel()
@@ -100,52 +101,25 @@ def _submitted(server: GraphServer, graph: Any) -> Future[Tensor]:
     try:
         return server.submit(graph)
     except (Overloaded, ServerClosed) as error:
-        raise _try_later(error) from None
+        raise _http_error(error) from None
 
 
-def _try_later(error: Exception) -> HttpError:
-    return HttpError(503, str(error), [(b"retry-after", b"1")])
+async def _result_of(future: Future[Tensor], inbox: Inbox) -> Tensor:
+    finished = LoopFuture(inbox)
+    future.add_done_callback(finished.set_result)
+    try:
+        await finished.outcome
+        return future.result()
+    except (Exception, asyncio.CancelledError) as error:
+        raise _http_error(error) from None
 
 
-class _Answers:
-    """Brings the server's answers to the event loop, which it wakes once for a whole batch.
-
-    `asyncio.wrap_future` would wake it for each request, and each time give up Python's lock.
-    """
-
-    def __init__(self) -> None:
-        self._finished: deque[asyncio.Future[None]] = deque()
-        self._waking = False
-
-    async def ask(self, submit: Callable[[Any], Future[Any]], request: Any) -> Any:
-        """The result of `submit(request)`. Every failure becomes an `HttpError`."""
-        waiter = asyncio.get_running_loop().create_future()
-        try:
-            future = submit(request)
-            future.add_done_callback(partial(self._finish, waiter))
-            await waiter
-            return future.result()
-        except (Overloaded, ServerClosed) as error:
-            raise _try_later(error) from None
-        except asyncio.CancelledError:  # uvicorn is shutting down, and has waited long enough
-            raise HttpError(503, "the server stopped before the model answered") from None
-        except Exception as error:
-            raise HttpError(500, f"the model failed: {type(error).__name__}: {error}") from None
-
-    def _finish(self, waiter: asyncio.Future[None], _: Future[Any]) -> None:
-        """Runs on the server's thread."""
-        self._finished.append(waiter)
-        if not self._waking:
-            self._waking = True
-            with suppress(RuntimeError):  # the loop has closed, so nobody is waiting
-                waiter.get_loop().call_soon_threadsafe(self._resume_waiters)
-
-    def _resume_waiters(self) -> None:
-        self._waking = False  # first, so that a waiter added from here on is not missed
-        while self._finished:
-            waiter = self._finished.popleft()
-            if not waiter.cancelled():
-                waiter.set_result(None)
+def _http_error(error: BaseException) -> HttpError:
+    if isinstance(error, Overloaded | ServerClosed):
+        return HttpError(503, str(error), [(b"retry-after", b"1")])
+    if isinstance(error, asyncio.CancelledError):  # uvicorn is stopping, and has waited long enough
+        return HttpError(503, "the server stopped before the model answered")
+    return HttpError(500, f"the model failed: {type(error).__name__}: {error}")
 
 
 def _parse(body: bytes) -> Any:

@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from gdl_kit.scale._inbox import LoopFuture
+
 
 class Overloaded(RuntimeError):
     """The queue is full, and the request was not taken. Try again later."""
@@ -20,12 +22,12 @@ class ServerClosed(RuntimeError):
 
 
 class Request(NamedTuple):
-    future: Future[Any]
+    future: Future[Any] | LoopFuture
     items: list[Any]  # the ids of nodes, or one whole graph
     single: bool  # one id, so its answer has no leading axis
     size: float  # its share of a batch's budget, such as the predicted number of sampled nodes
     arrived: float
-    as_lists: bool = False  # its answer is to be nested lists, and not a tensor
+    as_array: bool = False  # its answer is to be a NumPy array, and not a tensor
 
 
 class RequestQueue:

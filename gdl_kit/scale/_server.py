@@ -15,6 +15,7 @@ from gdl_kit.ops._for_kit import to_array
 from gdl_kit.scale._arguments import Device, as_nodes
 from gdl_kit.scale._batching import BatchingServer
 from gdl_kit.scale._feature import Feature
+from gdl_kit.scale._inbox import LoopFuture
 from gdl_kit.scale._lookup import take
 from gdl_kit.scale._metrics import sampled_graph_size, typical_shape
 from gdl_kit.scale._requests import Request
@@ -60,18 +61,14 @@ class ServerOfNodes(BatchingServer):
         self._queue.put(request)
         return future
 
-    def _submit_for_lists(self, nodes: list[int]) -> Future[list[Any]]:
-        """`submit` for the event loop of a web server, which passes 1 to `max_queue` Python ints.
+    def _submit_from_loop(self, nodes: list[int], future: LoopFuture) -> None:
+        """`submit` for a web server, which has checked the ids. The answer is a NumPy array.
 
-        That loop must touch no tensor. Even to free one, torch gives up Python's lock, and the
+        An event loop must touch no tensor. Even to free one, torch gives up Python's lock, and the
         loop then waits to get it back.
         """
-        if min(nodes) < 0 or max(nodes) >= self.node_count:
-            return self._invalid(IndexError(f"ids go from 0 to {self.node_count - 1}"))
-        future: Future[list[Any]] = Future()
         size = sum(map(self._predicted.item, nodes))
-        self._queue.put(Request(future, nodes, False, size, perf_counter(), as_lists=True))
-        return future
+        self._queue.put(Request(future, nodes, False, size, perf_counter(), as_array=True))
 
     def predict(self, nodes: Any, timeout: float | None = None) -> Tensor:
         """`submit`, and wait for the answer."""
@@ -87,13 +84,17 @@ class ServerOfNodes(BatchingServer):
         rows = output[: sum(counts)].clone()  # or each answer would keep the whole output alive
         if all(request.single for request in batch):
             return rows.unbind()
-        lists = rows.tolist() if any(request.as_lists for request in batch) else []
+        array = _as_array(rows) if any(request.as_array for request in batch) else rows
         answers, start = [], 0
         for request, count in zip(batch, counts, strict=True):
-            table = lists if request.as_lists else rows
+            table = array if request.as_array else rows
             answers.append(table[start] if request.single else table[start : start + count])
             start += count
         return answers
+
+
+def _as_array(rows: Tensor) -> np.ndarray:
+    return to_array(rows.float() if rows.dtype in (torch.half, torch.bfloat16) else rows)
 
 
 class InferenceServer(ServerOfNodes):

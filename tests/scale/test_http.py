@@ -66,7 +66,27 @@ def wait_until(condition):
 def test_answers_are_exact_with_null_for_what_is_not_finite(site):
     status, document, headers = ask(site, "/predict", '{"nodes": [2, 0]}')
     assert (status, headers["content-type"]) == (200, "application/json")
-    assert document == {"nodes": [2, 0], "outputs": [[None, None], X[0].tolist()]}
+    assert (document["nodes"], document["outputs"][0]) == ([2, 0], [None, None])
+    assert torch.tensor(document["outputs"][1]).equal(X[0])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x, adjs: x.bfloat16(),
+        lambda x, adjs: x.half(),
+        lambda x, adjs: x.double() / 3,
+        lambda x, adjs: x.T.contiguous().T,
+        lambda x, adjs: x.argmax(1),
+        lambda x, adjs: x > 1,
+        lambda x, adjs: x[:, None].expand(-1, 3, -1),
+    ],
+    ids=["bfloat16", "half", "double", "by columns", "classes", "bool", "three axes"],
+)
+def test_outputs_of_any_type_and_layout(model):
+    with serving(model) as site:
+        outputs = ask(site, "/predict", '{"nodes": [3, 1]}')[1]["outputs"]
+    assert outputs == model(X[[3, 1]], None).tolist()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -162,6 +182,10 @@ def test_overload_a_failing_model_and_a_closed_server():
             500,
             {"detail": "the model failed: RuntimeError: no file ?"},
         )
-        assert [reply.result()[1]["outputs"][0] for reply in waiting] == X[:2].tolist() * 4
+        rows = [reply.result()[1]["outputs"][0] for reply in waiting]
+        assert torch.tensor(rows).equal(X[:2].repeat(4, 1))
+        assert ask(site, "/predict", '{"nodes": [-1]}')[0] == 422
+        counts = {"answered": 8, "failed": 1, "refused": 1, "invalid": 1}
+        assert counts.items() <= site.server.metrics().items()
         site.server.close()
         assert [ask(site, "/predict", '{"nodes": [0]}')[0], ask(site, "/health")[0]] == [503, 503]
