@@ -13,6 +13,7 @@ from gdl_kit.cli._servers import start_server
 
 # How many requests arrive together: from a quiet server to one whose batches are full.
 _WAVES = (1, 1, 1, 1, 2, 2, 3, 4, 6, 8, 11, 16, 23, 32, 45, 64, 90, 128, 180, 256, 512)
+_DELAY_MS = 150  # so that a wave is batched as a whole, however slowly it is sent
 
 
 def rehearse(options: argparse.Namespace) -> int:
@@ -23,7 +24,7 @@ def rehearse(options: argparse.Namespace) -> int:
     inputs = {Path(name).resolve() for name in (options.weights, options.graph)}
     if options.json and options.json.resolve() in inputs:
         raise ValueError(f"--json {options.json} would overwrite an input; name another file")
-    passed_on = {**vars(options), "device": "hpu", "run": None}
+    passed_on = {**vars(options), "device": "hpu", "max_delay_ms": _DELAY_MS, "run": None}
     arguments = [json.dumps(passed_on, default=os.fspath)]
     job = argparse.Namespace(**passed_on, file=__file__, arguments=arguments, steps=None)
     return run_dry_run(job, f"a server of {options.model}")

@@ -16,7 +16,7 @@ class Stack(nn.Module):
     def forward(self, x, edge_index):
         x = self.between(self.layers[0](x, edge_index))
         for layer in self.layers[1:]:
-            x = layer(x.relu(), edge_index)
+            x = layer(x=x.relu(), edge_index=edge_index)
         return x
 
 

@@ -105,6 +105,18 @@ def test_a_model_that_mixes_graphs_runs_each_alone_and_says_so():
     assert server.exact and server.metrics()["batches"] == 9 and futures[1].result().shape == (3,)
 
 
+class CountsNodes(Cloud):
+    def forward(self, data):
+        return super().forward(data) + (data.num_nodes == 4 * 12 + 2)  # the smallest padded shape
+
+
+def test_a_model_that_padding_changes_is_not_padded_and_says_so():
+    with pytest.warns(ServingWarning, match="batches are not padded"):
+        server, futures = served_together(model := CountsNodes(), GRAPHS[:3])
+    assert_as_alone(model, futures, GRAPHS[:3])
+    assert server.metrics()["batches"] == 1
+
+
 BAD = [
     ({"x": [[0], [5]]}, "from 0 to 4 in x[1, 0], got 5"),
     ({"x": [[-1], [0]]}, "from 0 to 4 in x[0, 0], got -1"),

@@ -112,6 +112,20 @@ def test_without_memory_for_a_full_pass_it_samples_and_says_so(monkeypatch):
         assert not server.exact and server.predict(3).shape == (3,)
 
 
+class ByGraphSize(Stack):
+    """On the small trial graph it is an ordinary local model."""
+
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index) + (len(x) == NODES)
+
+
+def test_what_only_the_real_graph_shows_is_caught_there():
+    with pytest.warns(ServingWarning, match="Subgraphs do not give .* one full-graph pass"):
+        server = NodeServer(model := ByGraphSize(pyg.SAGEConv(8, 3)), DATA, device="cpu")
+    with server:
+        assert_answers(server, full_inference(model))
+
+
 def test_dropout_that_stays_on_is_named():
     with pytest.warns(ServingWarning, match="random even in eval mode"):
         server = NodeServer(with_norm(AlwaysDrops()), DATA, device="cpu")

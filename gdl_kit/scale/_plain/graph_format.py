@@ -50,8 +50,8 @@ class GraphFormat:
         self.fields: dict[str, Field] = {}
         counts = [_counts_of(example) for example in examples]
         for name, first in examples[0].items():
-            # PyG takes a field with such a name to hold ids, which a batch would have to shift.
-            if "index" in name or name in ("face", "batch", "ptr") or not _has_rows(first):
+            # Labels are no input. PyG takes the others to hold ids, which a batch must shift.
+            if "index" in name or name in ("y", "face", "batch", "ptr") or not _has_rows(first):
                 continue
             lengths = [len(one[name]) if _has_rows(one.get(name)) else None for one in examples]
             likely = ("edges", "nodes") if "edge" in name else ("nodes", "edges")
@@ -68,9 +68,8 @@ class GraphFormat:
         if not {*names} & {*of_nodes}:
             names = [*names, of_nodes[0]]
         self.fields = {name: field for name, field in self.fields.items() if name in names}
-        self.has_edges = "edge_index" in names or any(
-            field.kind == "edges" for field in self.fields.values()
-        )
+        has_edge_fields = any(field.kind == "edges" for field in self.fields.values())
+        self.has_edges = self.has_edges and ("edge_index" in names or has_edge_fields)
 
     def shapes(self) -> dict[str, str]:
         """Such as `{"x": "[nodes, 7]", "edge_index": "[2, edges]"}`."""

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -25,6 +23,7 @@ from gdl_kit.scale._plain.graph_format import (
     GraphTooLarge,
     InvalidGraph,
 )
+from gdl_kit.scale._plain.integer_ranges import with_integer_ranges
 from gdl_kit.scale._plain.model import (
     HOST,
     IS_RANDOM,
@@ -41,7 +40,6 @@ from gdl_kit.scale._requests import Request
 
 _EXAMPLES_READ = 256
 _EXAMPLES_RUN = 12
-_LARGE_INTEGER = 2**16  # a model that accepts this is taken to have no upper limit
 
 
 class GraphServer(BatchingServer):
@@ -70,8 +68,6 @@ class GraphServer(BatchingServer):
         summary: what a request must hold and what the checks found, in a few sentences.
     """
 
-    __module__ = "gdl_kit.scale"
-
     def __init__(
         self,
         model: torch.nn.Module,
@@ -86,30 +82,18 @@ class GraphServer(BatchingServer):
         fixed_shapes: bool = True,
         overlap: bool | None = None,
     ) -> None:
-        super().__init__(device, max_delay_ms, max_batch_size, max_queue, "graphs")
+        self._full_batch = min(max_batch_size, 1e12)  # finite, so that one graph can fill it
+        super().__init__(device, max_delay_ms, self._full_batch, max_queue, "graphs")
         self.max_nodes = as_count("max_nodes", max_nodes)
         self.max_edges = as_count("max_edges", max_edges)
         original, given = PlainModel(model, HOST), _some_of(examples)
         self._format = GraphFormat(given, self.max_nodes, self.max_edges)
+        if not original.forward.takes_data:
+            self._format.keep(list(original.forward.fields.values()))
+        graphs = self._read_examples(given)
+        self._batcher = Batcher(self._format, graphs)
         try:
-            graphs = self._read_examples(given)
-            few = _spread(sorted(graphs, key=lambda graph: graph.counts["nodes"]), _EXAMPLES_RUN)
-            self._batcher = Batcher(self._format, graphs)
-            largest = self._batcher.join(few[-1:], pad=False)
-            checked = model_for_checks(original.module, self.device, largest)
-            self._format.keep(fields_read(checked, largest, self._format.shapes()))
-            if checked.device == HOST:
-                self._limit_integers(checked, few[-1])
-            alone = [checked.try_on(self._batcher.join([graph], pad=False)) for graph in few]
-            convert = converts_safely(checked, self._batcher.join(few[-1:], pad=False))
-            doubt = self._choose(
-                PlainModel(original.module, checked.device, convert), few, alone, fixed_shapes
-            )
-            self._model = PlainModel(original.module, self.device, convert)
-            with torch.no_grad():
-                self._run(few[:1], self._join(few[:1]))
-        except InvalidGraph:
-            raise
+            doubt = self._get_ready(original, graphs, fixed_shapes)
         except Exception as error:
             raise ValueError(f"the model fails on the examples: {named(error)}") from error
         self.fields = self._format.shapes()
@@ -133,8 +117,8 @@ class GraphServer(BatchingServer):
         except InvalidGraph as error:
             return self._invalid(error)
         future: Future[Tensor] = Future()
-        size = self._batcher.size_of(checked.counts) if self._kind else math.inf
-        self._queue.put(Request(future, [checked], True, min(size, 1e12), perf_counter()))
+        size = self._batcher.size_of(checked.counts) if self._kind else self._full_batch
+        self._queue.put(Request(future, [checked], True, size, perf_counter()))
         return future
 
     def predict(self, graph: Data | Mapping[str, Any], timeout: float | None = None) -> Tensor:
@@ -142,7 +126,6 @@ class GraphServer(BatchingServer):
         return self.submit(graph).result(timeout)
 
     def _read_examples(self, examples: list[dict[str, Any]]) -> list[CheckedGraph]:
-        self._format.fields.pop("y", None)  # labels, which may be NaN where they are unknown
         graphs = []
         for example in examples:
             try:
@@ -158,32 +141,29 @@ class GraphServer(BatchingServer):
             )
         return graphs
 
-    def _limit_integers(self, model: PlainModel, graph: CheckedGraph) -> None:
-        """Find which integers the model accepts, such as the atom types of its embedding.
-
-        On an accelerator an index out of range need not raise, or may leave the device unusable.
-        """
-
-        def accepts(name: str, place: Any, value: int) -> bool:
-            changed = graph.arrays[name].copy()
-            changed[:1][(slice(None), *place)] = value
-            edited = graph._replace(arrays={**graph.arrays, name: changed})
-            try:
-                model.try_on(self._batcher.join([edited], pad=False))
-            except Exception:
-                return False
-            return True
-
-        for name, field in self._format.fields.items():
-            if field.dtype not in (torch.int32, torch.int64):
-                continue
-            seen, highest = graph.arrays[name], np.full(field.row, math.inf)
-            if not accepts(name, (), _LARGE_INTEGER):
-                for place in np.ndindex(field.row):
-                    start = int(seen[(0, *place)])
-                    highest[place] = _highest(partial(accepts, name, place), start)
-            lowest = -math.inf if (seen < 0).any() or accepts(name, (), -1) else 0
-            self._format.fields[name] = field._replace(lowest=lowest, highest=highest)
+    def _get_ready(
+        self, original: PlainModel, examples: list[CheckedGraph], may_pad: bool
+    ) -> str | None:
+        """Learn what the model reads and how it can be run. Returns the text of any warning."""
+        few = _spread(sorted(examples, key=lambda graph: graph.counts["nodes"]), _EXAMPLES_RUN)
+        largest = self._batcher.join(few[-1:], pad=False)
+        checked = model_for_checks(original.module, self.device, largest)
+        self._format.keep(fields_read(checked, largest, self._format.shapes()))
+        if checked.device == HOST:
+            self._format.fields = with_integer_ranges(
+                self._format.fields,
+                few[-1],
+                lambda graph: checked.try_on(self._batcher.join([graph], pad=False)),
+            )
+        alone = [checked.try_on(self._batcher.join([graph], pad=False)) for graph in few]
+        convert = converts_safely(checked, largest)
+        candidate = PlainModel(original.module, checked.device, convert)
+        doubt = self._choose(candidate, few, alone, may_pad)
+        self._shapes.clear()
+        self._model = PlainModel(original.module, self.device, convert)
+        with torch.no_grad():
+            self._run(few[:1], self._join(few[:1]))
+        return doubt
 
     def _choose(
         self, model: PlainModel, graphs: list[CheckedGraph], alone: list[Tensor], may_pad: bool
@@ -201,14 +181,12 @@ class GraphServer(BatchingServer):
         for self._pads in (True, False) if may_pad else (False,):
             for self._kind in ("graphs", "nodes", "edges"):
                 if error_of(outputs, expected) <= TOLERANCE:
-                    self._shapes.clear()
                     if self._pads or not may_pad:
                         return None
                     return "Padding changes this model's outputs, so batches are not padded."
-        self._kind = ""
+        self._kind = ""  # of the output's rows; there is none to split them by
         batches = [[graph] for batch in batches for graph in batch]
         self.exact = error_of(outputs, expected) <= TOLERANCE
-        self._shapes.clear()
         if not self.exact:
             return f"{IS_RANDOM}. Each graph runs alone, without padding."
         return (
@@ -276,14 +254,3 @@ def _spread(items: Any, most: int) -> list[Any]:
     """Evenly spaced items, with the first and the last."""
     places = np.linspace(0, len(items) - 1, min(most, len(items))).round()
     return [items[int(place)] for place in places]
-
-
-def _highest(accepts: Callable[[int], bool], accepted: int) -> float:
-    """By bisection, from a value that is known to be accepted."""
-    refused = max(_LARGE_INTEGER, accepted + 1)
-    if accepted >= _LARGE_INTEGER or accepts(refused):
-        return math.inf
-    while refused - accepted > 1:
-        middle = (accepted + refused) // 2
-        accepted, refused = (middle, refused) if accepts(middle) else (accepted, middle)
-    return accepted

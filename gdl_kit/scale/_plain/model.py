@@ -63,17 +63,17 @@ def model_for_checks(model: torch.nn.Module, device: torch.device, data: Data) -
 
 
 def fields_read(model: PlainModel, data: Data, fields: Iterable[str]) -> list[str]:
-    """Those of the fields that the model is given, or for `forward(data)`, that it needs."""
+    """Those of the fields that the model is given, or for `forward(data)`, that it reads."""
     if not model.forward.takes_data:
         return [field for field in fields if field in model.forward.fields.values()]
     expected = model.try_on(data)
     noise = difference(model.try_on(data), expected)
 
     def is_needed(field: str) -> bool:
-        without = copy.copy(data)
-        without.num_nodes = data.num_nodes
-        del without[field]
-        return error_of(lambda: model.try_on(without), expected) > 4 * noise
+        spoiled = copy.copy(data)
+        spoiled.num_nodes = data.num_nodes
+        spoiled[field] = object()  # if it were missing, a model might just do without it
+        return error_of(lambda: model.try_on(spoiled), expected) > max(4 * noise, TOLERANCE)
 
     return list(filter(is_needed, fields))
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,8 +73,6 @@ class NodeServer(ServerOfNodes):
         summary: what the checks at start-up found, in a few sentences.
     """
 
-    __module__ = "gdl_kit.scale"
-
     def __init__(
         self,
         model: torch.nn.Module,
@@ -91,7 +88,7 @@ class NodeServer(ServerOfNodes):
         overlap: bool | None = None,
     ) -> None:
         super().__init__(device, max_delay_ms, max_batch_size, max_queue, "nodes")
-        self._fan_outs = as_fan_outs([fan_out] if isinstance(fan_out, Integral) else fan_out)  # type: ignore[arg-type]
+        self._asked = as_fan_outs(fan_out if isinstance(fan_out, Sequence) else [fan_out])
         self._graph = WholeGraph(data)
         self.node_count = self._graph.node_count
         self._pads = self.device.type == "hpu" if fixed_shapes is None else bool(fixed_shapes)
@@ -128,40 +125,44 @@ class NodeServer(ServerOfNodes):
             self.exact = plan.obstacle != IS_RANDOM
             return
         self._follow(plan, original)
-        is_limited = max(self._fan_outs) >= 0
-        if may_store and not is_limited and self._reaches_most(plan):
+        if may_store and not self._is_limited and self._reaches_most(plan):
             self._store(checked, f"The model's {_hops(plan.hops)} reach most of the graph. ")
             return
         expected = self._full_pass(checked) if pass_bytes <= _QUICK_PASS_BYTES else None
-        error, comparison = self._compare(expected)
-        if plan.obstacle:
-            doubt = f"{plan.obstacle}, so an answer depends on the subgraph of its batch."
-        elif self._leaves_neighbours_out(plan):
-            degrees = ", and the model sees a sample's degrees" if plan.needs else ""
-            doubt = f"With a fan-out of {list(self._fan_outs)} answers are estimates{degrees}."
-        elif error > TOLERANCE:
+        gap, comparison = self._compare(expected)
+        doubt = self._doubt_about(plan)
+        if doubt is None and gap > TOLERANCE:
             doubt = "Subgraphs do not give this model's full-graph outputs."
             if may_store:
                 self._store(checked, f"{doubt} {comparison} ")
                 return
-        else:
-            doubt = None
         self.exact = doubt is None
         where = "a small trial graph" if expected is None else "this graph"
-        sentences = [doubt or f"Answers equal full-graph inference, as checked on {where}."]
-        sentences += [comparison] if doubt and comparison else []
+        equal = f"Answers equal full-graph inference, as checked on {where}."
+        sentences = [doubt, comparison] if doubt else [equal]
+        self.summary = " ".join(filter(None, [*sentences, _described(plan, self._pads)]))
+
+    def _doubt_about(self, plan: Plan) -> str | None:
+        """Why its answers cannot be exact."""
+        if plan.obstacle == IS_RANDOM:
+            return f"{IS_RANDOM}."
         if plan.obstacle:
-            sentences.append("With precompute, one full pass would give all the answers.")
-        self.summary = " ".join([*sentences, _described(plan, self._pads)])
+            return f"{plan.obstacle}, so an answer depends on the subgraph of its batch."
+        if self._is_limited:
+            degrees = ", and the model sees a sample's degrees" if plan.needs else ""
+            return f"With a fan-out of {list(self._asked)} answers are estimates{degrees}."
+        return None
 
     def _follow(self, plan: Plan, original: PlainModel) -> None:
         """Get ready to answer from subgraphs."""
-        if len(self._fan_outs) == 1:
-            self._fan_outs *= plan.hops
-        if len(self._fan_outs) != plan.hops and not plan.obstacle:
+        asked = self._asked * plan.hops if len(self._asked) == 1 else self._asked
+        if len(asked) != plan.hops and not plan.obstacle:
             raise ValueError(
-                f"the model takes {_hops(plan.hops)}, and the fan-out gives {len(self._fan_outs)}"
+                f"the model takes {_hops(plan.hops)}, and the fan-out gives {len(asked)}"
             )
+        most = int(self._graph.followed(plan.needs).degree.max())
+        self._fan_outs = [size if size < most else -1 for size in asked]
+        self._is_limited = max(self._fan_outs) >= 0
         self._needs = plan.needs
         served = PlainModel(original.module, self.device, plan.convert)
         self._model = TrimmedModel(served, Trim.ALL_ROWS if self._pads else plan.trim)
@@ -181,11 +182,6 @@ class NodeServer(ServerOfNodes):
         sizes = [len(self._graph.around(node, self._fan_outs, plan.needs).nodes) for node in alone]
         return bool(np.median(sizes) > self.node_count / 2)
 
-    def _leaves_neighbours_out(self, plan: Plan) -> bool:
-        most = int(self._graph.followed(plan.needs).degree.max())
-        limits = [size for size in self._fan_outs if size >= 0]
-        return bool(limits) and (min(limits) < most or plan.needs is not Needs.PATHS)
-
     def _compare(self, expected: Tensor | None) -> tuple[float, str]:
         """Answer some nodes as requests are answered, and compare with the full pass, if any."""
         probes = self._probes()[-1:] if expected is None else self._probes()
@@ -198,14 +194,13 @@ class NodeServer(ServerOfNodes):
         if expected is None:
             return 0, ""
         wanted = expected[probes]
-        error = difference(got, wanted)
-        text = f"On {len(probes)} nodes they differ from full-graph inference by up to "
-        text += f"{100 * error:.2g}% of the largest output" if error < 1 else "the outputs' size"
+        gap = difference(got, wanted)
+        text = f"On {len(probes)} nodes the answers differ from full-graph inference by up to "
+        text += f"{gap:.2%} of the largest output"
         if got.dim() == 2 and got.size(1) > 1:
-            text += (
-                f", and the top class is the same for {(got.argmax(1) == wanted.argmax(1)).sum()}"
-            )
-        return error, f"{text}."
+            agreeing = int((got.argmax(1) == wanted.argmax(1)).sum())
+            text += f", and the top class is the same for {agreeing}"
+        return gap, f"{text}."
 
     def _full_pass(self, model: PlainModel) -> Tensor:
         try:
@@ -260,7 +255,7 @@ def _bytes_of_full_pass(model: PlainModel, graph: WholeGraph) -> int:
 
 def _described(plan: Plan, pads: bool) -> str:
     if plan.obstacle:
-        return "Each batch runs on a subgraph."
+        return "With precompute, one full pass would give all the answers."
     ways = ["the kit's layers"] if plan.convert else []
     if pads:
         ways.append("padding to a few shapes")

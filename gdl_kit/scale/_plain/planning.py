@@ -85,7 +85,7 @@ def plan_for(model: PlainModel, graph: WholeGraph, trial: Data) -> Plan:
     plan = Plan(hops, needs, converts_safely(model, trial))
     for trim in (Trim.FEWER_ROWS, Trim.ZERO_ROWS) if needs is Needs.PATHS else ():
         trimmed = TrimmedModel(PlainModel(model.module, model.device, plan.convert), trim)
-        if error(plan, trimmed) <= max(4 * least, 5 * _ROUNDING):
+        if error(plan, trimmed) <= max(4 * least, 5 * _ROUNDING) and trimmed.has_trimmed:
             return plan._replace(trim=trim)
     return plan
 
@@ -127,5 +127,5 @@ def _with_real_rows(graph: WholeGraph, edge_index: np.ndarray) -> Data:
     """These edges among the trial's nodes, with random rows of the real graph's fields."""
     random = np.random.default_rng(0)
     nodes = random.integers(graph.node_count, size=_TRIAL_NODES)
-    edges = random.integers(max(graph.edge_count, 1), size=edge_index.shape[1])
+    edges = random.integers(max(graph.edge_count, 1), size=(len(edge_index[0]),))
     return graph.data(Subgraph(nodes, np.ascontiguousarray(edge_index), edges), HOST)

@@ -64,10 +64,10 @@ class WholeGraph:
         self.fields = {
             name: value.detach() if isinstance(value, Tensor) else value
             for name, value in data.items()
-            if isinstance(value, Tensor | Feature)
+            if isinstance(value, Feature) or getattr(value, "layout", None) is torch.strided
         }
         if not {"x", "edge_index"} <= self.fields.keys():
-            raise ValueError(f"expected data with x and edge_index, got {list(self.fields)}")
+            raise ValueError(f"expected data with dense x and edge_index, got {list(self.fields)}")
         if any(getattr(value, "_ranks", 1) > 1 for value in self.fields.values()):
             raise TypeError("a Feature that is served must need no other rank")
         self.edge_index = self.fields.pop("edge_index").cpu()

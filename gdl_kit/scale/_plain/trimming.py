@@ -29,8 +29,9 @@ class TrimmedModel:
 
     def __init__(self, model: PlainModel, trim: Trim) -> None:
         self._model = model
+        self.has_trimmed = False
         self._hops: list[tuple[int, int, int]] = []
-        self._edge_index: Tensor | None = None
+        self._edge_index: Any = None
         self._rows: int | None = None  # what the running layer was given, if it was trimmed
         for layer in model.module.modules():
             if isinstance(layer, MessagePassing) and trim is not Trim.ALL_ROWS:
@@ -44,11 +45,12 @@ class TrimmedModel:
 
     def _narrow(self, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         self._rows = None
-        if len(args) < 2 or args[1] is not self._edge_index or not self._hops:
+        named = dict(kwargs)
+        by_name: list[Any] = [named.pop(name, None) for name in ("x", "edge_index")[len(args) :]]
+        x, edge_index, *others = [*args, *by_name]
+        if not self._hops or not isinstance(x, Tensor) or edge_index is not self._edge_index:
             return None
-        x, edge_index, *others = args
-        if not isinstance(x, Tensor):
-            return None
+        self.has_trimmed = True
         sources, targets, edges = self._hops.pop()
         self._rows = len(x)
 
@@ -57,7 +59,7 @@ class TrimmedModel:
             return value[:edges] if is_per_edge else value
 
         args = ((x[:sources], x[:targets]), edge_index[:, :edges], *map(of_this_hop, others))
-        return args, {name: of_this_hop(value) for name, value in kwargs.items()}
+        return args, {name: of_this_hop(value) for name, value in named.items()}
 
     def _widen(self, layer: Any, args: Any, output: Tensor) -> Tensor:
         rows, self._rows = self._rows, None
