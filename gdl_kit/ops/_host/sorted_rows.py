@@ -3,7 +3,7 @@
 import ctypes
 import importlib
 import mmap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ def suits_host(values: Tensor, elements: int) -> bool:
 
 def load_row_kernels() -> None:
     """Imports numba and the kernels now, rather than at their first use. It runs nothing."""
-    for module in ("rows", "products"):
+    for module in ("rows", "products", "attention"):
         importlib.import_module(f"gdl_kit.ops._host.kernels.{module}")
 
 
@@ -97,6 +97,16 @@ def allocate(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return tensor
 
 
+def count_shares(elements: int) -> int:
+    """The most threads that work on this many elements repays."""
+    return max(1, elements // _ELEMENTS_PER_THREAD)
+
+
+def _find_kernel(path: str) -> Any:
+    module, name = path.split(".")
+    return getattr(importlib.import_module(f"gdl_kit.ops._host.kernels.{module}"), name)
+
+
 class Rows:
     """Group `i` has the edges `edge[ptr[i]:ptr[i + 1]]`, in their original order."""
 
@@ -113,15 +123,17 @@ class Rows:
         self.ptr = ptr[:-1]
         self.size = size
 
-    def run(self, kernel: str, width: int, *args: Any, groups: int | None = None) -> None:
-        """Runs a kernel, such as "rows.softmax", on all groups or on the first `groups` of them.
+    def run(
+        self, kernel: str | Callable[..., None], width: int, *args: Any, groups: int | None = None
+    ) -> None:
+        """Runs a kernel on all groups, or on the first `groups` of them.
 
-        Each thread gets about the same number of edges.
+        A name such as "products.add" spares the caller the import of numba. Each thread gets about
+        the same number of edges.
         """
-        module, name = kernel.split(".")
-        function = getattr(importlib.import_module(f"gdl_kit.ops._host.kernels.{module}"), name)
+        function = _find_kernel(kernel) if isinstance(kernel, str) else kernel
         groups = self.size if groups is None else groups
         edges = int(self.ptr[groups])
-        parts = max(1, min(torch.get_num_threads(), edges * width // _ELEMENTS_PER_THREAD))
+        parts = min(torch.get_num_threads(), count_shares(edges * width))
         cuts = [int(self.ptr.searchsorted(edges * part // parts)) for part in range(1, parts)]
         over_ranges(function, [0, *cuts, groups], self.ptr, *args)

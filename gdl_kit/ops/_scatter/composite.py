@@ -1,12 +1,13 @@
 """Softmax, log-sum-exp and standard deviation within groups. Arguments are as for `scatter`."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from gdl_kit.ops import _checks
-from gdl_kit.ops._scatter import on_host
+from gdl_kit.ops._scatter import fused, on_host, passes
 from gdl_kit.ops._scatter.groups import Groups, group_by_index
 from gdl_kit.ops._scatter.reductions import extreme_value, widen, write_result
 
@@ -37,7 +38,7 @@ def scatter_log_softmax(
         shifted = _below_maximum(scores, groups)
         return shifted - groups.spread((groups.add(shifted.exp()) + eps).log())
 
-    fast = lambda scores: on_host.log_softmax(scores, groups, eps)  # noqa: E731
+    fast = partial(fused.log_softmax, groups=groups, eps=eps)
     return groups.fused(widen(src), fast, portable).to(src.dtype)
 
 
@@ -89,22 +90,30 @@ def scatter_std(
         src = src.to(torch.get_default_dtype())
     groups = group_by_index(src, index, dim, out, dim_size)
     values = widen(src)
-    count = groups.count(values.dtype).clamp(min=1)
-    squares = groups.fused(
-        values,
-        lambda x: on_host.reduce("rows.squared_deviations", x, groups),
-        lambda x: groups.add(groups.spread(groups.add(x) / count).sub_(x).square_()),
-    )
-    if out is not None:
-        squares = squares + out
-    variance = squares / (((count - 1).clamp(min=1) if unbiased else count) + 1e-6)
-    flat = variance == 0  # where the slope of sqrt is infinite
-    return write_result(torch.where(flat, 0, torch.where(flat, 1, variance).sqrt()), src, out)
+    count = passes.count(groups, values) if groups.fusable(values) else groups.count(values.dtype)
+    count = count.clamp(min=1)
+    divisor = ((count - 1).clamp(min=1) if unbiased else count) + 1e-6
+
+    def squared_deviations(x: Tensor) -> Tensor:
+        return groups.add(groups.spread(groups.add(x) / count).sub_(x).square_())
+
+    def root_of_mean(squares: Tensor) -> Tensor:
+        variance = squares / divisor
+        flat = variance == 0  # where the slope of sqrt is infinite
+        return torch.where(flat, 0, torch.where(flat, 1, variance).sqrt())
+
+    if out is None:
+        fast = partial(fused.std, groups=groups, count=count, divisor=divisor)
+        result = groups.fused(values, fast, lambda x: root_of_mean(squared_deviations(x)))
+    else:
+        fast = partial(fused.squared_deviations, groups=groups, count=count)
+        result = root_of_mean(groups.fused(values, fast, squared_deviations) + out)
+    return write_result(result, src, out)
 
 
 def softmax(src: Tensor, groups: Groups) -> Tensor:
     scores = widen(src)
-    if groups.on_host(scores):
+    if groups.fusable(scores):
         return on_host.Softmax.apply(scores, groups).to(src.dtype)
     weight = _below_maximum(scores, groups).exp()
     return (weight / groups.spread(groups.add(weight))).to(src.dtype)
@@ -124,10 +133,12 @@ def _peak_and_mass(scores: Tensor, groups: Groups, ceiling: float) -> tuple[Tens
     def mass_below_peak(clean: Tensor) -> Tensor:
         return groups.add((clean - groups.spread(peak)).exp())
 
-    if groups.on_host(scores):
-        peak, mass = on_host.peak_and_mass(scores, groups, ceiling, skip_nan=True)
+    if groups.fusable(scores):
+        peak = passes.fold("maximum", "itself", groups, scores).clamp_(max=ceiling)
         return peak, groups.fused(
-            scores, lambda _: mass.detach(), lambda x: mass_below_peak(cleaned(x))
+            scores,
+            lambda x: fused.mass_below_peak(x, groups, peak),
+            lambda x: mass_below_peak(cleaned(x)),
         )
     clean = cleaned(scores)
     peak = extreme_value(clean.detach(), groups, largest=True)

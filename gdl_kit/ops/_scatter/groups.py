@@ -16,6 +16,7 @@ from gdl_kit._internal.checks import check_range
 from gdl_kit.ops import _checks
 from gdl_kit.ops._host import sorted_rows
 from gdl_kit.ops._scatter import on_host
+from gdl_kit.ops._scatter.fused import WithGradient
 from gdl_kit.ops._scatter.safe_gather import gather
 
 _Result = TypeVar("_Result")
@@ -36,21 +37,30 @@ class Groups:
         self._rows: sorted_rows.Rows | None = None
 
     def on_host(self, values: Tensor) -> bool:
-        """Whether the host kernels apply. `values` has one row for each element or each group."""
+        """Whether the kernels that always sort the index apply, and repay that sort."""
+        if not self.fusable(values):
+            return False
+        width = self.width(values)
+        return width >= sorted_rows.MIN_WIDTH or (self.prepared and width > 1)
+
+    def fusable(self, values: Tensor) -> bool:
+        """Whether a host kernel can take `values`, with one row for each element or each group."""
         if torch.compiler.is_compiling() or not values.numel():
             return False
-        length, width = self.index.size(self.dim), values.shape[self.dim + 1 :].numel()
+        length = self.index.size(self.dim)
         return (
-            sorted_rows.suits_host(values, length * width)
-            and (width >= sorted_rows.MIN_WIDTH or (self.prepared and width > 1))
+            sorted_rows.suits_host(values, length * self.width(values))
             and self.index.numel() == length
             and values.shape[: self.dim].numel() == 1
             and sorted_rows.is_not_traced(self.index)
         )
 
+    def width(self, values: Tensor) -> int:
+        return values.shape[self.dim + 1 :].numel()
+
     def rows(self) -> sorted_rows.Rows:
         if self._rows is None:
-            self._rows = self._indexed(lambda: sorted_rows.Rows(self.index, self.size))
+            self._rows = self.indexed(lambda: sorted_rows.Rows(self.index, self.size))
         return self._rows
 
     def filled(self, like: Tensor, value: float) -> Tensor:
@@ -61,11 +71,11 @@ class Groups:
         if self.on_host(src):
             return on_host.Add.apply(src, self)
         start = self.filled(src, 0)
-        return self._indexed(lambda: start.scatter_add_(self.dim, self.index.expand_as(src), src))
+        return self.indexed(lambda: start.scatter_add_(self.dim, self.index.expand_as(src), src))
 
     def fold(self, src: Tensor, reduce: str, identity: float) -> Tensor:
         start = self.filled(src, identity)
-        return self._indexed(
+        return self.indexed(
             lambda: start.scatter_reduce_(self.dim, self.index.expand_as(src), src, reduce)
         )
 
@@ -77,29 +87,35 @@ class Groups:
             )
         if self.index.dim() > 1 and all(n == 1 for n in resized(self.index, self.dim, 1)):
             flat = Groups(self.index.flatten(), 0, self.size)  # torch is quicker on a vector
-            return align(self._indexed(lambda: flat.count(dtype)), self.index.dim(), self.dim)
+            return align(self.indexed(lambda: flat.count(dtype)), self.index.dim(), self.dim)
         return self.add(torch.ones(self.index.shape, dtype=dtype, device=self.index.device))
 
     def spread(self, per_group: Tensor) -> Tensor:
         """For each element, the value of its group."""
         if self.on_host(per_group):
-            return self._indexed(lambda: on_host.Spread.apply(per_group, self))
+            return self.indexed(lambda: on_host.Spread.apply(per_group, self))
         index = self.index.expand(resized(per_group, self.dim, self.index.size(self.dim)))
-        return self._indexed(lambda: gather(per_group, self.dim, index))
+        return self.indexed(lambda: gather(per_group, self.dim, index))
 
     def fused(
-        self, src: Tensor, fast: Callable[[Tensor], Tensor], portable: Callable[[Tensor], Tensor]
+        self,
+        src: Tensor,
+        fast: Callable[[Tensor], WithGradient],
+        portable: Callable[[Tensor], Tensor],
     ) -> Tensor:
-        """`portable(src)`, computed by the host kernel `fast` where that applies."""
-        if self.on_host(src):
+        """`portable(src)`, computed by `fast`, a function of `fused.py`, where that applies."""
+        if self.fusable(src):
             return on_host.Fused.apply(src, self, fast, portable)
         return portable(src)
 
     def check_values(self) -> None:
         check_range("index", self.index, self.size)
 
-    def _indexed(self, operator: Callable[[], _Result]) -> _Result:
-        # Values are examined only after a failure, so a valid call never waits for the device.
+    def indexed(self, operator: Callable[[], _Result]) -> _Result:
+        """Calls an operator that reads the index, and says which value is bad if it fails.
+
+        Values are examined only after a failure, so a valid call never waits for the device.
+        """
         try:
             return operator()
         except (RuntimeError, IndexError):

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from gdl_kit.ops._scatter import on_host
+from gdl_kit.ops._scatter import fused, on_host
 from gdl_kit.ops._scatter.groups import Groups, align
 from gdl_kit.ops._scatter.safe_gather import gather
 
@@ -56,7 +56,7 @@ def product(src: Tensor, groups: Groups, out: Tensor | None) -> Tensor:
         return total(src, groups, out)  # torch_scatter gives zeros here, not ones
     result = groups.fused(
         widen(src),
-        lambda values: on_host.reduce("rows.multiply", values, groups),
+        lambda values: fused.product(values, groups),
         lambda values: groups.fold(values, "prod", 1),
     )
     # The backward pass needs out's old value, which write_result() overwrites.
@@ -85,6 +85,10 @@ def extreme(
         winner, position = on_host.extreme(values, groups, largest, keep_nan)
         if out is None and not (src.requires_grad and torch.is_grad_enabled()):
             return winner, position
+        if out is None:
+            kept = position.clone()  # the caller may change its own in place
+            fast = lambda _: fused.winners(winner, groups, kept)  # noqa: E731
+            return groups.fused(src, fast, lambda x: _value_at(x, groups, kept)), position
     elif keep_nan and values.is_floating_point():
         reduce, identity = ("amax", -math.inf) if largest else ("amin", math.inf)
         best = groups.spread(groups.fold(values, reduce, identity))
@@ -93,12 +97,18 @@ def extreme(
         position = _first_position(
             values == groups.spread(extreme_value(values, groups, largest)), groups
         )
-    winner = gather(src, groups.dim, position.clamp(max=length - 1))
-    found = position < length
+    winner = _value_at(src, groups, position)
     if out is None:
-        return torch.where(found, winner, 0), position
-    found = found & (winner > out if largest else winner < out)
+        return winner, position
+    found = (position < length) & (winner > out if largest else winner < out)
     return out.copy_(torch.where(found, winner, out)), torch.where(found, position, length)
+
+
+def _value_at(src: Tensor, groups: Groups, position: Tensor) -> Tensor:
+    """The element at each position, or 0 where the position is the length."""
+    length = src.size(groups.dim)
+    value = gather(src, groups.dim, position.clamp(max=length - 1))
+    return torch.where(position < length, value, 0)
 
 
 def extreme_value(values: Tensor, groups: Groups, largest: bool) -> Tensor:

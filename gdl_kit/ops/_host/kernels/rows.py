@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from gdl_kit.ops._host.kernels import inlined, kernel
-from gdl_kit.ops._host.kernels.machine import exp_below_zero, prefetch_row
+from gdl_kit.ops._host.kernels.machine import prefetch_row
 
 # How many edges ahead a row is requested from memory.
 _AHEAD = 16
@@ -32,18 +32,6 @@ def counting_sort(index: ndarray, ptr: ndarray, order: ndarray) -> bool:
         order[ptr[group + 1]] = edge
         ptr[group + 1] += 1
     return True
-
-
-@kernel
-def multiply(start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out: ndarray) -> None:
-    for i in range(start, stop):
-        for k in range(x.shape[1]):
-            out[i, k] = 1
-        for p in range(ptr[i], ptr[i + 1]):
-            _look_ahead(x, col, p)
-            j = col[p]
-            for k in range(x.shape[1]):
-                out[i, k] *= x[j, k]
 
 
 @kernel
@@ -88,119 +76,3 @@ def first_extreme(
         for k in range(width):
             value[i, k] = 0 if at[k] == absent else best[k]
             winner[i, k] = at[k]
-
-
-@kernel
-def squared_deviations(
-    start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out: ndarray
-) -> None:
-    mean = np.empty(x.shape[1], x.dtype)
-    for i in range(start, stop):
-        for k in range(len(mean)):
-            mean[k] = out[i, k] = 0
-        for p in range(ptr[i], ptr[i + 1]):
-            _look_ahead(x, col, p)
-            j = col[p]
-            for k in range(len(mean)):
-                mean[k] += x[j, k]
-        count = x.dtype.type(ptr[i + 1] - ptr[i])
-        for k in range(len(mean)):
-            mean[k] /= count
-        for p in range(ptr[i], ptr[i + 1]):
-            j = col[p]
-            for k in range(len(mean)):
-                out[i, k] += (x[j, k] - mean[k]) * (x[j, k] - mean[k])
-
-
-@inlined
-def _peak(first: int, last: int, col: ndarray, x: ndarray, peak: ndarray) -> None:
-    """A group's maximum, ignoring NaN, and never below the lowest finite number."""
-    for k in range(len(peak)):
-        peak[k] = np.finfo(x.dtype).min
-    for p in range(first, last):
-        _look_ahead(x, col, p)
-        j = col[p]
-        for k in range(len(peak)):
-            candidate, holder = x[j, k], peak[k]
-            peak[k] = candidate if candidate > holder else holder
-
-
-@kernel
-def softmax(start: int, stop: int, ptr: ndarray, col: ndarray, x: ndarray, out: ndarray) -> None:
-    peak, mass = np.empty(x.shape[1], x.dtype), np.empty(x.shape[1], x.dtype)
-    for i in range(start, stop):
-        _peak(ptr[i], ptr[i + 1], col, x, peak)
-        for k in range(len(mass)):
-            mass[k] = 0
-        for p in range(ptr[i], ptr[i + 1]):
-            _look_ahead(out, col, p)
-            j = col[p]
-            for k in range(len(mass)):
-                weight = exp_below_zero(x[j, k] - peak[k])
-                out[j, k] = weight
-                mass[k] += weight
-        for p in range(ptr[i], ptr[i + 1]):
-            j = col[p]
-            for k in range(len(mass)):
-                out[j, k] /= mass[k]
-
-
-@kernel
-def softmax_gradient(
-    start: int, stop: int, ptr: ndarray, col: ndarray, y: ndarray, grad: ndarray, out: ndarray
-) -> None:
-    mean = np.empty(y.shape[1], y.dtype)
-    for i in range(start, stop):
-        for k in range(len(mean)):
-            mean[k] = 0
-        for p in range(ptr[i], ptr[i + 1]):
-            _look_ahead(y, col, p)
-            _look_ahead(grad, col, p)
-            j = col[p]
-            for k in range(len(mean)):
-                mean[k] += y[j, k] * grad[j, k]
-        for p in range(ptr[i], ptr[i + 1]):
-            _look_ahead(out, col, p)
-            j = col[p]
-            for k in range(len(mean)):
-                out[j, k] = y[j, k] * (grad[j, k] - mean[k])
-
-
-@kernel
-def peak_and_mass(
-    start: int,
-    stop: int,
-    ptr: ndarray,
-    col: ndarray,
-    ceiling: ndarray,
-    skip_nan: bool,
-    x: ndarray,
-    peaks: ndarray,
-    mass: ndarray,
-) -> None:
-    """Each group's maximum and its sum of `exp(x - maximum)`, with `x` clamped to `ceiling[0]`."""
-    peak, top, zero = np.empty(x.shape[1], x.dtype), ceiling[0], x.dtype.type(0)
-    for i in range(start, stop):
-        _peak(ptr[i], ptr[i + 1], col, x, peak)
-        for k in range(len(peak)):
-            peak[k] = peaks[i, k] = top if peak[k] > top else peak[k]
-            mass[i, k] = 0
-        for p in range(ptr[i], ptr[i + 1]):
-            j = col[p]
-            for k in range(len(peak)):
-                score = x[j, k]
-                weight = exp_below_zero((top if score > top else score) - peak[k])
-                mass[i, k] += zero if skip_nan and score != score else weight
-
-
-@kernel
-def subtract_twice(
-    start: int, stop: int, index: ndarray, x: ndarray, first: ndarray, second: ndarray, out: ndarray
-) -> None:
-    """`x - first[index] - second[index]`, for the edges from `start` to `stop`."""
-    for e in range(start, stop):
-        _look_ahead(first, index, e)
-        _look_ahead(second, index, e)
-        i = index[e]
-        for k in range(x.shape[1]):
-            out[e, k] = x[e, k] - first[i, k] - second[i, k]
