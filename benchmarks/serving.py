@@ -31,9 +31,9 @@ THREADS = sorted({1, os.cpu_count() or 1})
 BATCHING = {"on_thread": [False, True], "threads": THREADS, "batch_size": [512, 128, 32, 8]}
 # The values to try for each of a peer's settings. The search starts from the first of each.
 PEERS = {
-    "FastAPI, one at a time": {"threads": THREADS},
-    "FastAPI, batched": BATCHING,
-    "FastAPI, batched and trimmed": {**BATCHING, "trimmed": [True]},
+    "unbatched": {"threads": THREADS},
+    "batched": BATCHING,
+    "trimmed": {**BATCHING, "trimmed": [True]},
 }
 
 
@@ -46,14 +46,17 @@ class Rival:
     setting: dict[str, Any] = field(default_factory=dict)
     connections: int = 16
 
-    def trial(self, seconds: int = 1) -> _wrk.Load:
-        if self.setting:
-            self.server.ask("/setting", self.setting)
-        load = self.server.load(self.connections, self.request_size, seconds)
+    def trial(self, connections: int, seconds: int = 1) -> _wrk.Load:
+        self.apply_setting()
+        load = self.server.load(connections, self.request_size, seconds)
         if load.refused or load.lost or not load.answered:
             raise SystemExit(f"{self.name} did not answer everything: {load}")
         self.server.ask("/predict", {"nodes": [0]})  # waits for the requests that wrk left behind
         return load
+
+    def apply_setting(self) -> None:
+        if self.setting:
+            self.server.ask("/setting", self.setting)
 
     def worth(self, load: _wrk.Load) -> float:
         """The rate, marked down by as much as the p99 is over the bound."""
@@ -61,36 +64,34 @@ class Rival:
 
     def connections_for_bound(self, load: _wrk.Load) -> int:
         """Latency grows about in proportion to the connections."""
-        scaled = load.connections * 0.9 * self.bound_ms / load.p99_ms
+        scaled = load.connections * 0.85 * self.bound_ms / load.p99_ms
         return max(1, min(int(scaled), MOST_CONNECTIONS))
 
-    def tune_connections(self, steps: int) -> _wrk.Load:
-        loads = [self.trial()]
-        for _ in range(steps):
-            self.connections = self.connections_for_bound(loads[-1])
-            loads.append(self.trial())
-        best = max(loads, key=self.worth)
-        self.connections = best.connections
-        return best
-
     def tune(self, choices: dict[str, list[Any]]) -> None:
-        """Try the values of one setting after another, and keep each change that helps."""
+        """Search for the best number of connections and, one after another, each best setting."""
         self.setting = {name: values[0] for name, values in choices.items()}
-        best = self.tune_connections(2)
+        loads = [self.trial(self.connections)]
+        for _ in range(2):
+            loads.append(self.trial(self.connections_for_bound(loads[-1])))
+        best = max(loads, key=self.worth)
         for name, values in choices.items():
             for value in values[1:]:
                 before, self.setting = self.setting, {**self.setting, name: value}
-                load = self.trial()
+                load = self.trial(best.connections)
                 if self.worth(load) > self.worth(best):
                     best = load
                 else:
                     self.setting = before
-        self.tune_connections(1)
+        most = self.connections_for_bound(best)
+        # Fewer connections can be faster, since smaller batches fit the processor's caches.
+        loads = [best, self.trial(most), self.trial(max(most // 2, 1))]
+        self.connections = max(loads, key=self.worth).connections
 
     def capacity(self, seconds: int) -> _wrk.Load:
         """A load within the bound, with fewer connections if need be."""
-        while (load := self.trial(seconds)).p99_ms > self.bound_ms and self.connections > 1:
-            self.connections = max(self.connections_for_bound(load), self.connections * 2 // 3)
+        load = self.trial(self.connections, seconds)
+        while load.p99_ms > self.bound_ms and load.connections > 1:
+            load = self.trial(load.connections * 2 // 3, seconds)
         return load
 
 
@@ -119,6 +120,7 @@ def check_answers(rival: Rival, targets: list[int], expected: Tensor) -> None:
         query = {"nodes": targets[start : start + rival.request_size]}
         return torch.tensor(json.loads(rival.server.ask("/predict", query))["outputs"])
 
+    rival.apply_setting()
     with ThreadPoolExecutor(8) as pool:
         parts = list(pool.map(outputs_for, range(0, len(targets), rival.request_size)))
     torch.testing.assert_close(torch.cat(parts), expected, rtol=1e-4, atol=1e-4)
@@ -176,11 +178,9 @@ def compare(nodes: int, folder: Path, options: argparse.Namespace) -> tuple[list
         for size in options.request_sizes:
             work = f"requests for {size} of {nodes:,} nodes"
             rivals = [Rival("gdl-kit serve", kit, size, options.p99_ms)]
-            rivals += [Rival(name, peer, size, options.p99_ms) for name in PEERS]
+            rivals += [Rival(name, peer, size, options.p99_ms) for name in options.peers]
             for rival in rivals:
                 rival.tune(PEERS.get(rival.name, {}))
-                if rival.setting:
-                    peer.ask("/setting", rival.setting)
                 check_answers(rival, targets, expected)
             loads = race(rivals, options.rounds, options.seconds)
             for rival, load in zip(rivals, loads, strict=True):
@@ -198,10 +198,11 @@ def main() -> None:
     add = parser.add_argument
     add("--nodes", type=int, nargs="+", default=[100_000, 1_000_000], help="each has ten edges")
     add("--request-sizes", type=int, nargs="+", default=[1, 7], metavar="NODES")
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     add("--p99-ms", type=float, default=50, help="the bound on the latency")
     add("--rounds", type=int, default=3)
     add("--seconds", type=int, default=2, help="the length of each server's turn in a round")
-    add("--overload", type=int, default=15, metavar="SECONDS", help="0 skips it")
+    add("--overload", type=int, default=10, metavar="SECONDS", help="0 skips it")
     options = parser.parse_args()
     if _wrk.WRK is None:
         raise SystemExit("This needs wrk: run it with .peers/bin/python (make peers).")
@@ -214,8 +215,8 @@ def main() -> None:
             new_ratios, new_overloads = compare(nodes, Path(folder), options)
         ratios += new_ratios
         overloads += new_overloads
-    header = row("Work", "Kit, a second", *(f"{name} | Ratio" for name in PEERS))
-    print("", header, "|---|--:|" + "--:|--:|" * len(PEERS), *ratios, sep="\n")
+    header = row("Work", "Kit, a second", *(f"FastAPI, {name} | Ratio" for name in options.peers))
+    print("", header, "|---|--:|" + "--:|--:|" * len(options.peers), *ratios, sep="\n")
     if overloads:
         print("\n| Nodes | Answered | Refused | Failed or lost | p99, ms | MB early | MB late |")
         print("|--:|--:|--:|--:|--:|--:|--:|", *overloads, sep="\n")
