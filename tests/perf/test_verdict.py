@@ -48,19 +48,25 @@ def analysis(*runs):
 def test_only_a_clear_and_correct_gain_is_a_win(run, verdict):
     found = analysis(STOCK, run)
     assert list(found.frame["verdict"]) == ["the baseline", verdict]
-    assert ("helps most" in str(found)) == (verdict == "faster")
+    assert ("helps:" in str(found)) == (verdict == "faster")
     assert "is fastest" not in str(found)
 
 
 def test_a_variant_that_changes_nothing_shows_the_noise():
     runs = STOCK, variant("converted", 7, 8, 9), variant("adapted", 6, 7.5, 8.5, changes=())
     assert analysis(*runs).frame["verdict"][1] == "within the noise"
+    assert "changes nothing differs by 29%" in str(analysis(*runs))
+
+
+def test_two_winners_that_cannot_be_told_apart_are_a_tie():
+    runs = STOCK, variant("converted", 5, 6, 7), variant("compiled", 5.5, 6.1, 6.5)
+    assert "as fast as converted: compiled." in str(analysis(*runs))
 
 
 def test_a_win_says_when_its_compilation_is_paid_for():
     compiled = variant("compiled", 5, 5.5, 6, warm_up_ms=(20_050.0, 900.0))
     conclusion = analysis(STOCK, variant("converted", 7, 8, 9), compiled).findings[0]
-    assert "compiled helps most: it trains 1.9 times as fast" in conclusion
+    assert "compiled helps: it trains 1.9 times as fast" in conclusion
     assert "20.0 s longer, which it wins back in 4,000 steps" in conclusion
     assert "Also faster than stock: converted." in conclusion
 
@@ -68,6 +74,19 @@ def test_a_win_says_when_its_compilation_is_paid_for():
 def test_the_others_are_still_reported_if_the_stock_model_fails():
     conclusion = analysis(variant("stock", status="crashed"), variant("adapted", 5)).findings[0]
     assert "adapted takes 5.00 ms" in conclusion and "stock did not run to the end" in conclusion
+
+
+def test_a_rehearsal_names_the_variant_with_the_fewest_pitfalls():
+    def conclusion(*counts):
+        runs = [
+            variant(mode, device="emulated hpu", pitfalls=("host-sync (slow)",) * count)
+            for mode, count in zip(("stock", "adapted"), counts, strict=True)
+        ]
+        return analysis(*runs).findings[0]
+
+    assert conclusion(2, 0).endswith("no pitfall in adapted.")
+    assert conclusion(2, 1).endswith("the fewest in adapted.")
+    assert conclusion(2, 2).endswith("found pitfalls in stock and adapted.")
 
 
 def test_machines_are_not_compared_with_each_other():
@@ -79,7 +98,7 @@ def test_the_verdict_is_shown_and_labels_stay_text():
     results = perf.Results([STOCK, variant("converted", 5, 6, 7, label=MARKUP, notes=(MARKUP,))])
     page, text = perf.explore(results)._body.value, perf.report(results)
     for shown in (page, text):
-        assert "helps most" in shown and "0.57×" in shown and "<u>" not in shown
+        assert "helps:" in shown and "0.57×" in shown and "<u>" not in shown
 
 
 def test_the_second_format_is_still_read(tmp_path):

@@ -90,7 +90,8 @@ def operators(runs: Sequence[Run], titles: Sequence[str] | None = None) -> Figur
             for run in group:
                 row, shares, left = rows.index(workload(run)), merged_shares(run), 0.0
                 if not run.operators or distortion(run):
-                    reason = "slowed by the profiler" if run.operators else run.status
+                    missing = "not measured" if run.status == "ok" else run.status
+                    reason = "slowed by the profiler" if run.operators else missing
                     axes.text(2, row, reason, va="center", fontsize=8)
                     continue
                 for category, color in colors.items():

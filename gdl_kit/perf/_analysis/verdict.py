@@ -120,14 +120,23 @@ class Comparison:
             sentences += _describe_win(faster[0], stock)
         elif not self._with(TOO_FEW):
             sentences.append("No variant trains clearly faster than the stock model.")
-        if faster[1:]:
-            sentences.append(f"Also faster than stock: {_listed(faster[1:])}.")
+        best = _repeat_medians(faster[:1])
+        tied = [run for run in faster[1:] if not _is_clearly_less(best, _repeat_medians([run]))]
+        if tied:
+            sentences.append(f"Within the noise, as fast as {faster[0].label}: {_listed(tied)}.")
+        if others := [run for run in faster[1:] if run not in tied]:
+            sentences.append(f"Also faster than stock: {_listed(others)}.")
         if slower := self._with(SLOWER):
             sentences.append(f"Slower than stock: {_listed(slower)}.")
         if undecided := self._with(TOO_FEW):
             sentences.append(
                 f"It takes {_LEAST_REPEATS} repeats to tell the time of {_listed(undecided)} from "
                 "noise."
+            )
+        gaps = [abs((self._ratio(run) or 1) - 1) for run in self._with(UNCHANGED)]
+        if max(gaps, default=0) > _LEAST_RATIO - 1:
+            sentences.append(
+                f"The times are noisy: a variant that changes nothing differs by {max(gaps):.0%}."
             )
         return sentences
 
@@ -137,6 +146,8 @@ class Comparison:
             return [*sentences, f"The audit found no pitfall in {_listed(clean)}."]
         fewest = min(len(run.pitfalls) for run in working)
         best = [run for run in working if len(run.pitfalls) == fewest]
+        if len(best) == len(working):
+            return [*sentences, f"The audit found pitfalls in {_listed(best)}."]
         return [*sentences, f"The audit found pitfalls in each, and the fewest in {_listed(best)}."]
 
     def _with(self, outcome: str) -> list[Run]:
@@ -157,7 +168,7 @@ def comparisons(runs: Sequence[Run]) -> dict[str, Comparison]:
 def _describe_win(best: Run, stock: Run) -> list[str]:
     step_ms, stock_ms = best.epoch_ms or 0, stock.epoch_ms or 0
     sentences = [
-        f"{best.label} helps most: it trains {stock_ms / step_ms:.1f} times as fast as stock, at "
+        f"{best.label} helps: it trains {stock_ms / step_ms:.1f} times as fast as stock, at "
         f"{milliseconds(step_ms)} a step against {milliseconds(stock_ms)}."
     ]
     extra_ms = (best.cold_start_ms or 0) - (stock.cold_start_ms or 0)

@@ -119,7 +119,7 @@ def _rehearse(work: Workload, job: Job, changes: Changes) -> Iterator[dict[str, 
         work.inference()()
     # Something slow that happens once, outside the training steps, costs nothing.
     found = [f for f in report.findings if f.severity != "slow" or f.phase in ("training", "")]
-    pitfalls = list(dict.fromkeys(f"{finding.severity}: {finding.id}" for finding in found))
+    pitfalls = list(dict.fromkeys(f"{finding.id} ({finding.severity})" for finding in found))
     yield {"changes": changes.made, "notes": changes.notes, "pitfalls": pitfalls}
 
 

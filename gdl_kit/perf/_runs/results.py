@@ -54,7 +54,7 @@ class Run:
             repeat starts with an empty compilation cache.
         output_difference: the relative difference of the outputs from the stock model's on the CPU.
         gradient_difference: the same for the gradient of the parameter that differs most.
-        pitfalls: on the emulated device, what the audit found, as "severity: id".
+        pitfalls: on the emulated device, what the audit found, as "id (severity)".
     """
 
     machine: str
