@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 import torch_geometric.nn as pyg
 from torch import Tensor
 
@@ -103,7 +102,7 @@ class GATv2Conv(pyg.GATv2Conv, _layer.Layer):
             sent,
             vector=self.att[0],
             slope=self.negative_slope,
-            edge_term=_edge_term(self, edge_attr),
+            **_edge_term(self, edge_attr),
             dropout=self.dropout if self.training else 0.0,
             return_weights=bool(return_attention_weights),
         )
@@ -140,7 +139,7 @@ class TransformerConv(pyg.TransformerConv, _layer.Layer):
             _in_heads(self, self.lin_key, source),
             _in_heads(self, self.lin_value, source),
             scale=self.out_channels**-0.5,
-            edge_term=_edge_term(self, edge_attr),
+            **_edge_term(self, edge_attr),
             dropout=self.dropout if self.training else 0.0,
             return_weights=isinstance(return_attention_weights, bool),  # PyG's rule for this layer
         )
@@ -185,16 +184,15 @@ def _with_weights(layer: Any, out: Tensor, graph: Graph, weight: Tensor | None) 
     return out, (edges[:, graph.edge_mask], weight[graph.edge_mask])
 
 
-def _edge_term(layer: Any, edge_attr: Tensor | None) -> Callable[[slice], Tensor] | None:
-    """A function that projects some of the edges' features, so all need not be at once."""
+def _edge_term(layer: Any, edge_attr: Tensor | None) -> dict[str, Any]:
+    """The arguments with which `attend` projects the edges' features, a piece at a time."""
     if edge_attr is None:
-        return None
+        return {}
     if layer.lin_edge is None:
         raise ValueError("got edge_attr, but the layer was built without edge_dim")
-    if not _layer.is_plain_linear(layer.lin_edge):  # it is called once, as PyG calls it
-        return _in_heads(layer, layer.lin_edge, edge_attr).__getitem__
-    weight, bias = layer.lin_edge.weight, layer.lin_edge.bias
-    return lambda part: _in_heads(layer, lambda x: F.linear(x, weight, bias), edge_attr[part])
+    if _layer.is_plain_linear(layer.lin_edge) and layer.lin_edge.bias is None:
+        return {"edge_features": edge_attr, "projection": layer.lin_edge.weight}
+    return {"edge_features": layer.lin_edge(edge_attr)}  # it is called once, as PyG calls it
 
 
 def _edge_features(layer: Any, edge_attr: Tensor, given: Graph, graph: Graph) -> Tensor:

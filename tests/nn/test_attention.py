@@ -11,12 +11,12 @@ from torch.testing import assert_close
 
 from gdl_kit import nn
 from gdl_kit.ops import Graph
-from gdl_kit.ops._graph import attention
+from gdl_kit.ops._graph import pieces
 from gdl_kit.ops._host import sorted_rows
 
 NAMES = ["GATConv", "GATv2Conv", "TransformerConv"]
 NODES, EDGES = 41, 300
-# Heads narrower than a vector, as wide and wider, with every remainder of the four that run at once.
+# Heads narrower than a vector, as wide and wider, with each remainder of the four that run at once.
 SHAPES = [(1, 1), (5, 1), (17, 1), (70, 1), (1, 7), (8, 8), (5, 2), (4, 12), (6, 16), (3, 40)]
 SHAPES += [(2, 17), (1, 64), (1, 65), (3, 81), (1, 256)]
 
@@ -25,7 +25,7 @@ SHAPES += [(2, 17), (1, 64), (1, 65), (3, 81), (1, 256)]
 def _kernels_and_pieces_at_any_size(monkeypatch):
     monkeypatch.setattr(sorted_rows, "MIN_ELEMENTS", 0)
     monkeypatch.setattr(sorted_rows, "_ELEMENTS_PER_THREAD", 1)
-    monkeypatch.setattr(attention, "PIECE_ELEMENTS", 1)
+    monkeypatch.setattr(pieces, "HOST_ELEMENTS", 200)
 
 
 def edges(nodes=NODES, count=EDGES):
@@ -80,6 +80,18 @@ def test_a_processor_without_masked_loads(tmp_path):
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_edge_features_in_pieces(name):
     assert_near(*(outcome(library, name, 3, 2, edge_dim=4) for library in (nn, pyg)))
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_pieces_skip_masked_edges_and_have_second_derivatives(name, monkeypatch):
+    monkeypatch.setattr(pieces, "HOST_ELEMENTS", 12)
+    layer = getattr(nn, name)(2, 2, 2, edge_dim=2).double()
+    index, mask = edges(6, 14), torch.arange(14) % 3 > 0
+    graph = Graph(index, 6, edge_mask=mask)
+    x, attr = (torch.randn(n, 2, dtype=torch.float64, requires_grad=True) for n in (6, 14))
+    assert_close(layer(x, graph, attr), layer(x, index[:, mask], attr[mask]))
+    assert torch.autograd.gradcheck(lambda x, attr: layer(x, graph, attr), (x, attr))
+    assert torch.autograd.gradgradcheck(lambda x, attr: layer(x, graph, attr), (x, attr))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from gdl_kit.ops._announcing import announced
 from gdl_kit.ops._graph import arguments
 from gdl_kit.ops._graph.edges import SOURCE, TARGET, Edges, full_precision
 from gdl_kit.ops._graph.fused_attention import FusedAttention
+from gdl_kit.ops._graph.pieces import EDGE, SHARED, over_edges
 from gdl_kit.ops._host.sorted_rows import is_not_traced, suits_host
 from gdl_kit.ops._scatter import composite
 from gdl_kit.ops._scatter.reductions import widen
 
 if TYPE_CHECKING:
     from gdl_kit.ops._graph.graph import Graph
-
-# Where no kernel applies, the edges are done in pieces of at least this many elements.
-PIECE_ELEMENTS = 2**22
 
 
 def attend(
@@ -34,7 +30,8 @@ def attend(
     vector: Tensor | None = None,
     slope: float = 0.0,
     scale: float = 1.0,
-    edge_term: Callable[[slice], Tensor] | None = None,
+    edge_features: Tensor | None = None,
+    projection: Tensor | None = None,
     dropout: float = 0.0,
     return_weights: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
@@ -45,8 +42,8 @@ def attend(
     Args:
         query, key, value: `[nodes, H, F]`. The values may have another width.
         vector: `[H, F]`.
-        edge_term: gives `[edges, H, F]` for a slice of the edges, and may be called repeatedly.
-            It is added to their keys and, if there is no vector, to their values as well.
+        edge_features: `[E, D]`. They are multiplied by the `[H * F, D]` projection, if there is
+            one, and added to each edge's key. If there is no vector, they join its value as well.
 
     Returns:
         The result and, if they were asked for, the `[E, H]` weights. They are those after dropout
@@ -57,34 +54,31 @@ def attend(
     _check(edges, query, key, value, vector)
     if not 0 <= dropout <= 1:
         raise ValueError(f"expected dropout between 0 and 1, got {dropout}")
+    wide, width = widen(value), key.shape[1:].numel()
+    inputs = query.to(wide.dtype), key.to(wide.dtype), wide, _in_type(vector, wide)
+    features, matrix = _in_type(edge_features, wide), _in_type(projection, wide)
 
     def in_steps(
         query: Tensor, key: Tensor, value: Tensor, vector: Tensor | None, keep: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        parts = _pieces(edges, query, key, value, vector)
-        term = edge_term
-        if edge_term is not None and parts is None:
-            whole = edge_term(slice(None))
-            term = lambda _: whole  # noqa: E731
+        of_edges = [(features, EDGE), (matrix, SHARED)]
+        scored = [(query, TARGET), (key, SOURCE), (vector, SHARED), *of_edges]
         with full_precision(value):
-            scores = _scores(graph, query, key, vector, slope, term, parts)
+            scores = over_edges(partial(_score, slope), scored, edges, width, EDGE)
             weight = edge_softmax(edges, scores if scale == 1 else scores * scale)
             dropped = F.dropout(weight, dropout) if keep is None else weight * keep
             out = graph.aggregate(value, "sum", dropped)
-            if term is not None and vector is None:
-                out = out + _sum_of_terms(graph, dropped, term, parts)
+            if features is not None and vector is None:
+                weighted = [(dropped, EDGE), *of_edges]
+                out = out + over_edges(_weighted_features, weighted, edges, width, TARGET)
         return out, weight if vector is None else dropped
 
-    wide_value = widen(value)
-    dtype = wide_value.dtype
-    inputs = query.to(dtype), wide_value if key is value else key.to(dtype), wide_value
-    wide_vector = None if vector is None else vector.to(dtype)
-    if edge_term is None and not return_weights and _can_fuse(edges, *inputs, wide_vector):
+    if features is None and not return_weights and _can_fuse(edges, *inputs):
         again = lambda *tensors: in_steps(*tensors)[0]  # noqa: E731
         settings = float(slope), float(scale), dropout
-        out = fused_attention(*inputs, wide_vector, edges, *settings, again)
+        out = fused_attention(*inputs, edges, *settings, again)
         return out.to(value.dtype), None
-    out, weight = in_steps(*inputs, wide_vector)
+    out, weight = in_steps(*inputs)
     return out.to(value.dtype), without_masked(edges, weight) if return_weights else None
 
 
@@ -136,66 +130,29 @@ def _check(edges: Edges, query: Tensor, key: Tensor, value: Tensor, vector: Tens
         raise ValueError(f"expected the same heads and widths throughout attention, got {got}")
 
 
-def _pieces(edges: Edges, key: Tensor, *others: Tensor | None) -> list[slice] | None:
-    """Slices of the edges, or None if they are to be done at once.
-
-    A piece has a gradient for every node, so it holds at least as many edges as there are nodes.
-    Gaudi gets plain operators on whole tensors, so its compiler sees them and shapes stay fixed.
-    """
-    if key.device.type == "hpu" or not is_not_traced(key, *others):
-        return None
-    count = edges.index.size(1)
-    step = max(*edges.sizes, PIECE_ELEMENTS // max(1, key.shape[1:].numel()), 1)
-    if count <= 2 * step:
-        return None
-    return [slice(start, start + step) for start in range(0, count, step)]
+def _in_type(values: Tensor | None, like: Tensor) -> Tensor | None:
+    return None if values is None else values.to(like.dtype)
 
 
-def _recomputed(function: Callable[[slice], Tensor], part: slice) -> Tensor:
-    """`function(part)`, which runs again in the backward pass and so keeps nothing until then."""
-    return checkpoint(function, part, use_reentrant=False, preserve_rng_state=False)
+def _project(features: Tensor, projection: Tensor | None, heads: int) -> Tensor:
+    rows = features if projection is None else F.linear(features, projection)
+    return rows.unflatten(1, (heads, -1))
 
 
-def _scores(
-    graph: Graph,
+def _score(
+    slope: float,
     query: Tensor,
     key: Tensor,
     vector: Tensor | None,
-    slope: float,
-    term: Callable[[slice], Tensor] | None,
-    parts: list[slice] | None,
+    features: Tensor | None,
+    projection: Tensor | None,
 ) -> Tensor:
-    index = graph._edges.index
-
-    def score(near: Tensor, far: Tensor, part: slice) -> Tensor:
-        if term is not None:
-            far = far + term(part)
-        if vector is None:
-            return (near * far).sum(2)
-        return (F.leaky_relu(near + far, slope) * vector).sum(2)
-
-    def of_piece(part: slice) -> Tensor:
-        near = query.index_select(0, index[TARGET, part])
-        return score(near, key.index_select(0, index[SOURCE, part]), part)
-
-    if parts is None:
-        return score(graph.gather(query, "target"), graph.gather(key), slice(None))
-    return torch.cat([_recomputed(of_piece, part) for part in parts])
+    if features is not None:
+        key = key + _project(features, projection, key.size(1))
+    if vector is None:
+        return (query * key).sum(2)
+    return (F.leaky_relu(query + key, slope) * vector).sum(2)
 
 
-def _sum_of_terms(
-    graph: Graph, weight: Tensor, term: Callable[[slice], Tensor], parts: list[slice] | None
-) -> Tensor:
-    edges = graph._edges
-    if parts is None:
-        return graph.scatter(term(slice(None)) * weight.unsqueeze(2))
-
-    def of_piece(part: slice) -> Tensor:
-        messages = term(part) * weight[part].unsqueeze(2)
-        sums = messages.new_zeros(edges.count_groups(TARGET), *messages.shape[1:])
-        return sums.index_add_(0, edges.node(TARGET)[part], messages)
-
-    total = _recomputed(of_piece, parts[0])
-    for part in parts[1:]:
-        total = total + _recomputed(of_piece, part)
-    return edges.trim(total, TARGET)
+def _weighted_features(weight: Tensor, features: Tensor, projection: Tensor | None) -> Tensor:
+    return weight.unsqueeze(2) * _project(features, projection, weight.size(1))

@@ -14,7 +14,7 @@ from gdl_kit.ops._host.kernels.disk_cache import KernelCache
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def kernel(function: _Function, **options: bool) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Makes a function compile at its first call, be cached on disk, and run without the GIL."""
     compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # numba found no folder that it can write
