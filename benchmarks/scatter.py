@@ -22,9 +22,11 @@ from gdl_kit.perf._step.timing import time_calls
 
 FEATURES = 64
 NAMES = ("sum", "mean", "max", "min", "softmax", "log_softmax", "logsumexp", "std", "mul")
-WIDTHS = (0, 2, 3, 7, 12, 40, 101, 256)
-# The peer needs seconds for a wide call, so each pair gets only the rounds that fit in this time.
-MILLISECONDS_PER_PAIR = 600
+WIDTHS = (0, 2, 3, 7, 12, 40, 65, 256)
+# A quick pair gets as many rounds as the peer fits in this time, and at least three.
+MILLISECONDS_PER_PAIR = 400
+# A call of the peer that takes longer is not repeated. It compiles nothing, so it needs no warm-up.
+LONG_CALL_MILLISECONDS = 1000
 Op = Callable[[Tensor], Tensor]
 
 
@@ -115,10 +117,10 @@ def race_gradients(
     # torch_scatter's std has no gradient in a group of one, and PyG shares one among ties.
     agree = torch.isclose(got, expected, rtol=1e-3, atol=1e-4) | expected.isnan()
     assert agree.float().mean() > 0.999, "the gradients differ"
-    rounds = min(int(MILLISECONDS_PER_PAIR / first[1]), 5 * options.rounds)
-    if not rounds:  # in a call this long the peer, which compiles nothing, needs no warm-up
-        again = _race.race({"kit": partial(step, ours)}, 1, options.device, warm=True)
+    if first[1] > LONG_CALL_MILLISECONDS:
+        again = _race.race({"kit": partial(step, ours)}, 3, options.device, warm=True)
         return again["kit"], first[1]
+    rounds = max(3, min(int(MILLISECONDS_PER_PAIR / first[1]), 5 * options.rounds))
     rivals = {"kit": partial(step, ours), "peer": partial(step, rival)}
     times = _race.race(rivals, rounds, options.device, warm=True)
     return times["kit"], times["peer"]

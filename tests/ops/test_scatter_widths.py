@@ -103,3 +103,14 @@ def test_an_index_spoilt_behind_autograds_back_is_refused(width, bad):
     index.numpy()[-1] = bad
     with pytest.raises(IndexError, match=rf"\[0, {GROUPS}\), got {bad}"):
         result.sum().backward()
+
+
+def test_a_kernel_that_is_built_again_comes_from_the_disk_cache():
+    from gdl_kit.ops._host.kernels import formulas
+
+    src, index = problem(3)
+    expected = apply("softmax", src, index)
+    formulas.compile_map.cache_clear()
+    assert_close(apply("softmax", src, index), expected, equal_nan=True)
+    stats = formulas.compile_map(formulas.softmax).stats
+    assert (len(stats.cache_hits), len(stats.cache_misses)) == (1, 0)
