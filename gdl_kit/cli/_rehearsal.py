@@ -38,7 +38,7 @@ def _serve_some_requests(options: argparse.Namespace) -> None:
             server, data = start_server(options, Path(scratch))
         except (ValueError, OSError) as error:
             if error.__cause__ is not None:  # the model raised, which the report should show
-                raise
+                raise error.__cause__ from None
             print(f"gdl-kit serve: {error}", file=sys.stderr)
             sys.exit(2)
         with server:
