@@ -36,7 +36,9 @@ _BLOCKS_AHEAD = 2
 # How many edges ahead a row is requested from memory, and how many of its numbers at most.
 _AHEAD = 16
 _PREFETCHED = 128
-_ZERO, _ONE = np.float32(0), np.float32(1)  # these leave float32 and float64 as they are
+# These leave float32 and float64 as they are.
+_ZERO: Any = np.float32(0)
+_ONE: Any = np.float32(1)
 _unsigned = np.uint64  # as an index, it spares the test for a negative one
 
 
