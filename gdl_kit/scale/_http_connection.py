@@ -32,7 +32,6 @@ class TimedConnection(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._header_bytes += len(data)
-        self._unset_keepalive_if_required()
         try:
             self._parse(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
@@ -66,7 +65,10 @@ class TimedConnection(HttpToolsProtocol):
 
     def on_response_complete(self) -> None:
         self._deadline = self.loop.time() + REQUEST_SECONDS  # cheaper than a new timer
-        super().on_response_complete()
+        if self.pipeline:
+            super().on_response_complete()
+        elif not self.transport.is_closing():  # as uvicorn does, but without a timer of its own
+            self.flow.resume_reading()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
