@@ -23,17 +23,22 @@ VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 class Forward:
     """Calls a model on a `Data` or a `Batch`, in the way that its `forward` asks for.
 
+    With `prefer_pair`, a model that accepts two arguments gets `x` and `edge_index` and no more,
+    whatever their names.
+
     Attributes:
         takes_data: `forward` takes the whole object, so the fields that it reads are unknown.
         fields: for each of its other arguments, the field of the data that it asks for.
         required: those fields whose arguments have no default.
     """
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, prefer_pair: bool = False) -> None:
         signature = inspect.signature(model.forward).parameters.values()
         parameters = [parameter for parameter in signature if parameter.kind not in VARIADIC]
         names = [parameter.name for parameter in parameters]
         needed = [parameter.name for parameter in parameters if is_needed(parameter)]
+        if prefer_pair and len(names) >= 2 and set(needed) <= set(names[:2]):
+            names = needed = ["x", "edge_index"]
         self.takes_data = len(needed) == 1 and "x" not in names and "edge_index" not in names
         self.fields = {name: _FIELD_NAMES.get(name, name) for name in names}
         self._leading: list[str] = []  # passed by position, so their names do not matter
@@ -43,7 +48,7 @@ class Forward:
             usual = ["x", "edge_index"][: 1 if names == ["x"] else 2]
             self._leading = [*names[:2], *usual[len(names) :]]
             self.fields |= dict(zip(self._leading, usual, strict=True))
-            needed += self._leading
+            needed = [*needed, *self._leading]
         self.required = {self.fields[name] for name in needed}
 
     def arguments(self, data: Data) -> tuple[tuple[Any, ...], dict[str, Any]]:

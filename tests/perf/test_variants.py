@@ -189,3 +189,17 @@ def test_a_rehearsal_compiles_and_audits_and_takes_no_times(tmp_path, no_real_br
     assert "The model compiled as one graph." in run.notes
     assert run.repeats_ms == run.warm_up_ms == run.inference_ms == run.setup_ms == ()
     assert "| Gaudi | not measured |" in done.stdout and " ms" not in done.stdout
+
+
+def test_the_mode_own_passes_x_and_edge_index_whatever_their_names(workload):
+    text = """
+import torch
+from torch_geometric.nn import GCNConv
+
+class Model(GCNConv):
+    def forward(self, z, pos):
+        return super().forward(z, pos)
+"""
+    assert workload(text, "karate", "own").inference()().shape == (34, 4)
+    with pytest.raises(ValueError, match="forward needs z"):
+        workload(text, "karate", "stock").inference()()

@@ -18,7 +18,7 @@ from gdl_kit.perf._runs.batches import Step
 from gdl_kit.perf._runs.changes import Changes
 from gdl_kit.perf._runs.job import Job
 from gdl_kit.perf._runs.model_file import Forward, build_model
-from gdl_kit.perf._runs.variants import COMPILED, CONVERTED, PADDED, changes_of
+from gdl_kit.perf._runs.variants import COMPILED, CONVERTED, OWN, PADDED, changes_of
 
 
 def default_loss(output: Tensor, y: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ class Workload:
         wanted, changes = changes_of(job.mode), changes or Changes()
         devices.seed(0)
         self.model = build_model(code, *stored["sizes"])
-        self._forward = Forward(self.model)
+        self._forward = Forward(self.model, prefer_pair=job.mode == OWN and "graph" in stored)
         self._labels_graphs = stored["labels_graphs"]
         self._takes_blocks = bool(job.plan.batch_size) and _takes_blocks(code)
         self._is_padded = False
