@@ -213,6 +213,18 @@ def small(options: Any) -> None:
             duel(f"{shape}, on Cora, from an edge_index", steps, "PyG, unprepared", rounds, device)
 
 
+def molecules(options: Any) -> None:
+    """Each batch of small graphs is new, so nothing can be prepared."""
+    from torch_geometric.data import Batch
+
+    batch = Batch.from_data_list(list(gdl_kit.datasets.load("mutag")[:32])).to(options.device)
+    _race.begin("Layers on a batch of 32 molecules, forward and backward", options.device)
+    for shape in USUAL:
+        x = features(shape, batch.num_nodes, options.device)
+        steps, work = rivals(shape, batch.edge_index, x, options.device), f"{shape}, on molecules"
+        duel(work, steps, "PyG, unprepared", 20 * options.rounds, options.device)
+
+
 def growth(options: Any) -> None:
     def prepare(shape: Shape, nodes: int) -> Step:
         edges = options.edges * nodes // options.nodes
@@ -228,6 +240,6 @@ def growth(options: Any) -> None:
 if __name__ == "__main__":
     chosen = _race.workload(__doc__)
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-    for part in (sweep, large, memory, small, growth):
+    for part in (sweep, large, memory, small, molecules, growth):
         if not chosen.only or part.__name__ in chosen.only:
             part(chosen)
