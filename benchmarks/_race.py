@@ -50,9 +50,8 @@ def begin(title: str, device: str = "cpu", unit: str = "ms") -> None:
     print("|---|--:|---|--:|--:|", flush=True)
 
 
-def workload(description: str | None) -> argparse.Namespace:
-    """Parse the options that the op and layer benchmarks share, and set up the chosen device."""
-    parser = argparse.ArgumentParser(description=description)
+def workload(parser: argparse.ArgumentParser) -> argparse.Namespace:
+    """Add the options that the op and layer benchmarks share, parse all, and set up the device."""
     parser.add_argument("--device", default="cpu", help="cpu, cuda or hpu")
     parser.add_argument("--nodes", type=int, default=80_000)
     parser.add_argument("--edges", type=int, help="by default, 15 for each node")

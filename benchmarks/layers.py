@@ -3,6 +3,7 @@
 Each library prepares the graph beforehand, as far as it can.
 """
 
+import argparse
 import os
 import warnings
 from collections.abc import Callable, Iterable
@@ -159,6 +160,7 @@ def sweep(options: Any) -> None:
     edge_index, device = large_graph(options), options.device
     shapes = {kind: [Shape(kind, n, inputs=m) for m, n in WIDTHS] for kind in ("GCN", "SAGE")}
     shapes |= {kind: [Shape(kind, n, heads) for heads, n in HEADS] for kind in ATTENTION}
+    shapes = {kind: shapes[kind] for kind in options.layers}
     _race.begin(f"Layers on {edge_index.size(1):,} edges, forward and backward", device)
     ratios: dict[str, dict[str, float]] = {kind: {} for kind in shapes}
     for kind in shapes:
@@ -238,7 +240,10 @@ def growth(options: Any) -> None:
 
 
 if __name__ == "__main__":
-    chosen = _race.workload(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    kinds = [shape.kind for shape in USUAL]
+    parser.add_argument("--layers", nargs="+", choices=kinds, default=kinds, help="those to sweep")
+    chosen = _race.workload(parser)
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     for part in (sweep, large, memory, small, molecules, growth):
         if not chosen.only or part.__name__ in chosen.only:

@@ -6,7 +6,6 @@ pass are timed. A width of 0 stands for a vector.
 
 import argparse
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -165,13 +164,10 @@ def growth(options: Any) -> None:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(add_help=False)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--widths", nargs="+", type=int, default=WIDTHS)
     parser.add_argument("--ops", nargs="+", choices=NAMES, default=NAMES)
-    own, shared = parser.parse_known_args()
-    with replaced(sys, "argv", [sys.argv[0], *shared]):
-        options = _race.workload(__doc__)
-    return argparse.Namespace(**vars(options), **vars(own))
+    return _race.workload(parser)
 
 
 if __name__ == "__main__":

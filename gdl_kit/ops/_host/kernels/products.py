@@ -138,9 +138,21 @@ def _add(
 
     for i in range(start, stop):
         edges, a = range(np.int64(ptr[i]), np.int64(ptr[i + 1])), (0, min(size, span), 0)
-        # Four sums at a time fit the registers.
+        # Four sums at a time fit the registers. For one or two, a loop of their own is faster.
         while size > 1 and a[1] > 0 and a[0] + a[1] < width:
             b = _after(a, span, width, size)
+            if b[0] + b[1] == width:
+                near_a, near_b, sum_a, sum_b = of_group(i, a), of_group(i, b), zero, zero
+                for p in edges:
+                    row = upcoming_row(p)
+                    prefetch(x, row + a[0])
+                    prefetch(x, row + b[0])
+                    prefetch(x, row + b[0] + size - 1)
+                    sum_a, sum_b = sum_a + term(p, a, near_a), sum_b + term(p, b, near_b)
+                store(sum_a, out, i * width + a[0], a[1])
+                store(sum_b, out, i * width + b[0], b[1])
+                a = _after(b, span, width, size)
+                break
             c = _after(b, span, width, size)
             d = _after(c, span, width, size)
             near = of_group(i, a), of_group(i, b), of_group(i, c), of_group(i, d)
