@@ -174,3 +174,21 @@ def test_an_overflow_does_not_reach_the_other_graphs():
 def test_examples_that_do_not_do(examples, error, words):
     with pytest.raises(error, match=words):
         GraphServer(Molecules(), examples, device="cpu")
+
+
+class MayBeCharged(Cloud):
+    def forward(self, pos, batch, charge=0):
+        return pyg.global_add_pool(pos, batch) + charge
+
+
+class IsCharged(Cloud):
+    def forward(self, data):
+        return super().forward(data) + data.charge
+
+
+@pytest.mark.parametrize("kind", [MayBeCharged, IsCharged])
+@pytest.mark.parametrize("charge", [2.0, torch.ones(3)])
+def test_a_field_that_no_request_can_hold_is_not_silently_left_out(kind, charge):
+    examples = [{**graph.to_dict(), "charge": charge, "name": "C"} for graph in GRAPHS[:4]]
+    with pytest.raises(ValueError, match="A request cannot hold charge"):
+        GraphServer(kind(), examples, device="cpu")

@@ -61,6 +61,8 @@ class GraphFormat:
                     break
         if not any(field.kind == "nodes" for field in self.fields.values()):
             raise ValueError("expected examples with x, or another field with a row for each node")
+        known = {*self.fields, "edge_index", "y", "batch", "ptr", "num_nodes"}
+        self.unsendable = [name for name in examples[0] if name not in known]
 
     def keep(self, names: Sequence[str]) -> None:
         """Ask only for these fields, and for one that tells the number of nodes."""

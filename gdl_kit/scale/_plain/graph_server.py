@@ -40,6 +40,10 @@ from gdl_kit.scale._requests import Request
 
 _EXAMPLES_READ = 256
 _EXAMPLES_RUN = 12
+_FIELD_RULE = (
+    "A field must be a tensor with a row for each node or edge, or with one row for the graph, as "
+    "in the shape [1, 5]. Only edge_index may hold the ids of nodes."
+)
 
 
 class GraphServer(BatchingServer):
@@ -95,7 +99,9 @@ class GraphServer(BatchingServer):
         try:
             doubt = self._get_ready(original, graphs, fixed_shapes)
         except Exception as error:
-            raise ValueError(f"the model fails on the examples: {named(error)}") from error
+            lacking = [name for name in self._format.unsendable if name in str(error)]
+            hint = f" A request cannot hold {', '.join(lacking)}. {_FIELD_RULE}" if lacking else ""
+            raise ValueError(f"the model fails on the examples: {named(error)}{hint}") from error
         self.fields = self._format.shapes()
         self.summary = self._described(doubt)
         if doubt:
@@ -148,6 +154,8 @@ class GraphServer(BatchingServer):
         few = _spread(sorted(examples, key=lambda graph: graph.counts["nodes"]), _EXAMPLES_RUN)
         largest = self._batcher.join(few[-1:], pad=False)
         checked = model_for_checks(original.module, self.device, largest)
+        if lacking := fields_read(checked, largest, self._format.unsendable):
+            raise ValueError(f"its output would be wrong without {', '.join(lacking)}.")
         self._format.keep(fields_read(checked, largest, self._format.shapes()))
         if checked.device == HOST:
             self._format.fields = with_integer_ranges(
