@@ -126,9 +126,57 @@ def test_what_only_the_real_graph_shows_is_caught_there():
         assert_answers(server, full_inference(model))
 
 
-def test_dropout_that_stays_on_is_named():
+class KeepsItsEdges(Stack):
+    edges = None
+
+    def forward(self, x, edge_index):
+        self.edges = edge_index if self.edges is None else self.edges
+        return super().forward(x, self.edges)
+
+
+def test_a_cache_of_the_models_own_does_not_keep_the_trial_graph():
+    with pytest.warns(ServingWarning, match="one full-graph pass"):
+        server = NodeServer(model := KeepsItsEdges(pyg.SAGEConv(8, 3)), DATA, device="cpu")
+    with server:
+        assert_answers(server, full_inference(model))
+
+
+class MasksAClass(Stack):
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index).masked_fill(x[:, :3] > 0, -1e9)
+
+
+def test_a_huge_constant_among_the_outputs_hides_no_error():
+    with NodeServer(model := MasksAClass(pyg.GCNConv(8, 3)), DATA, device="cpu") as server:
+        assert_answers(server, full_inference(model))
+
+
+def test_features_that_are_nearly_all_zero_hide_no_error():
+    model, x = Stack(pyg.SGConv(8, 3, K=2)), torch.zeros(NODES, 8)
+    x[5] = 1
+    with NodeServer(model, {"x": x, "edge_index": _edges}, device="cpu") as server:
+        assert "and their degrees" in server.summary
+        assert_answers(server, model(x, _edges))
+
+
+class Tempered(Stack):
+    def forward(self, x, edge_index, temperature=1.0):
+        self.logits = super().forward(x, edge_index)
+        return self.logits / temperature
+
+
+def test_a_number_in_the_data_reaches_a_model_that_keeps_its_activations():
+    model = Tempered(pyg.SAGEConv(8, 3))
+    expected = model(DATA.x, _edges, 2.0)  # with gradients, as in training
+    data = Data(DATA.x, _edges, temperature=2.0, num_nodes=NODES)
+    with NodeServer(model, data, device="cpu") as server:
+        assert_answers(server, expected)
+
+
+@pytest.mark.parametrize("precompute", [None, True, False])
+def test_dropout_that_stays_on_is_named(precompute):
     with pytest.warns(ServingWarning, match="random even in eval mode"):
-        server = NodeServer(with_norm(AlwaysDrops()), DATA, device="cpu")
+        server = NodeServer(with_norm(AlwaysDrops()), DATA, precompute=precompute, device="cpu")
     with server:
         assert not server.exact
 

@@ -15,7 +15,7 @@ from gdl_kit import nn
 from gdl_kit._internal.forward import Forward
 
 HOST = torch.device("cpu")
-# Outputs are equal if they differ by no more than this share of the largest of them.
+# Outputs are equal if their `difference` is no more than this.
 TOLERANCE = 1e-4
 IS_RANDOM = (
     "The model's output is random even in eval mode, as when dropout is not given "
@@ -86,7 +86,11 @@ def converts_safely(model: PlainModel, data: Data) -> bool:
 
 
 def difference(got: Tensor, expected: Tensor) -> float:
-    """The largest difference, as a share of the largest output. 16-bit rounding is not counted."""
+    """The largest difference, as a share of the largest output that differs or of a typical one.
+
+    So a constant such as -1e9 in the place of a masked class hides nothing. 16-bit rounding is not
+    counted.
+    """
     if got.shape != expected.shape:
         return math.inf
     if not expected.numel():
@@ -95,7 +99,8 @@ def difference(got: Tensor, expected: Tensor) -> float:
     got, expected = got.double(), expected.double()
     same = (got == expected) | (got.isnan() & expected.isnan())
     gap = torch.where(same, 0, got - expected).abs().nan_to_num(math.inf, math.inf).max()
-    largest = expected.nan_to_num(0, 0, 0).abs().max().clamp(min=1e-30)
+    sizes = expected.nan_to_num(0, 0, 0).abs()
+    largest = torch.where(same, sizes.unique().median(), sizes).max().clamp(min=1e-30)
     return max(float(gap / largest) - rounding, 0)
 
 
@@ -121,7 +126,14 @@ def _copy_without_caches(model: torch.nn.Module) -> torch.nn.Module:
         for name, value in vars(layer).items()
         if name.startswith("_cached_")
     }
-    copied = copy.deepcopy(model, dropped)
+    # torch cannot copy a result of training that a layer has kept, such as its last activations.
+    detached = {
+        id(value): value.detach().clone()
+        for layer in model.modules()
+        for value in [*vars(layer).values(), *layer.buffers(recurse=False)]
+        if isinstance(value, Tensor) and not value.is_leaf
+    }
+    copied = copy.deepcopy(model, detached | dropped)
     for layer in copied.modules():
         if getattr(layer, "cached", None) is True:
             layer.cached = False  # type: ignore[assignment]

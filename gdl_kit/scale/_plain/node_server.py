@@ -118,23 +118,24 @@ class NodeServer(ServerOfNodes):
         needed = {"x", *fields_read(checked, trial, graph.fields)}
         graph.fields = {name: value for name, value in graph.fields.items() if name in needed}
         plan = plan_for(checked, graph, trial_graph(graph))
+        # `checked` may have kept something of the trial graph, such as its normalised edges.
+        unused = PlainModel(original.module, checked.device)
         pass_bytes = _bytes_of_full_pass(checked, graph)
         may_store = may_store and pass_bytes <= psutil.virtual_memory().available / 2
         if plan.obstacle and may_store:
-            self._store(checked, f"{plan.obstacle}. ")
-            self.exact = plan.obstacle != IS_RANDOM
+            self._store(unused, f"{plan.obstacle}. ")
             return
         self._follow(plan, original)
         if may_store and not self._is_limited and self._reaches_most(plan):
-            self._store(checked, f"The model's {_hops(plan.hops)} reach most of the graph. ")
+            self._store(unused, f"The model's {_hops(plan.hops)} reach most of the graph. ")
             return
-        expected = self._full_pass(checked) if pass_bytes <= _QUICK_PASS_BYTES else None
+        expected = self._full_pass(unused) if pass_bytes <= _QUICK_PASS_BYTES else None
         gap, comparison = self._compare(expected)
         doubt = self._doubt_about(plan)
         if doubt is None and gap > TOLERANCE:
             doubt = "Subgraphs do not give this model's full-graph outputs."
             if may_store:
-                self._store(checked, f"{doubt} {comparison} ")
+                self._store(unused, f"{doubt} {comparison} ")
                 return
         self.exact = doubt is None
         where = "a small trial graph" if expected is None else "this graph"
@@ -213,7 +214,12 @@ class NodeServer(ServerOfNodes):
         return output
 
     def _store(self, model: PlainModel, reason: str) -> None:
+        random_state = torch.get_rng_state()
         self._stored, self._predicted = self._full_pass(model), np.ones(self.node_count)
+        has_drawn = not torch.equal(random_state, torch.get_rng_state())
+        if has_drawn and difference(self._full_pass(model), self._stored) > TOLERANCE:
+            reason = f"{IS_RANDOM}. "
+        self.exact = IS_RANDOM not in reason
         self.summary = (
             f"{reason}Answers are looked up in the outputs of one full-graph pass, which was made "
             "at start-up. Nothing is sampled."

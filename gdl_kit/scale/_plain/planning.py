@@ -50,7 +50,11 @@ def trial_graph(graph: WholeGraph) -> Data:
     edge_index = np.unique([sources, np.concatenate([ring, ends])], axis=1)
     if not graph.incoming.degree.all():
         edge_index = edge_index[:, edge_index[1] != 0]
-    return _with_real_rows(graph, edge_index)
+    trial = _with_real_rows(graph, edge_index)
+    if trial.x.is_floating_point():  # a row of zeros would not show how the model weighs it
+        is_blank = ~trial.x.reshape(_TRIAL_NODES, -1).any(1)
+        trial.x[is_blank] = torch.tensor(random.random(trial.x[is_blank].shape) / 2).to(trial.x)
+    return trial
 
 
 def plan_for(model: PlainModel, graph: WholeGraph, trial: Data) -> Plan:

@@ -66,6 +66,11 @@ class WholeGraph:
             for name, value in data.items()
             if isinstance(value, Feature) or getattr(value, "layout", None) is torch.strided
         }
+        self._constants = {
+            name: value
+            for name, value in data.items()
+            if isinstance(value, int | float | str) and name != "num_nodes"
+        }
         if not {"x", "edge_index"} <= self.fields.keys():
             raise ValueError(f"expected data with dense x and edge_index, got {list(self.fields)}")
         if any(getattr(value, "_ranks", 1) > 1 for value in self.fields.values()):
@@ -130,7 +135,7 @@ class WholeGraph:
             else:
                 rows = part.nodes if kind == "nodes" else part.edges
                 fields[name] = take(value, rows) if isinstance(value, Tensor) else value[rows]
-        return Data(**{name: value.to(device) for name, value in fields.items()})
+        return Data(**self._constants, **{name: value.to(device) for name, value in fields.items()})
 
 
 def _draw(topology: CSRTopo, targets: np.ndarray, fan_outs: Sequence[int], seed: int) -> Subgraph:
