@@ -34,7 +34,7 @@ def start_server(options: argparse.Namespace, scratch: Path) -> tuple[Any, Any]:
     else:
         _refuse(options, "requests about nodes", "max_nodes", "max_edges")
         warn_unless_finite(options.graph, {"x": data["x"]})
-        if _reads_blocks(code, model):
+        if _reads_blocks(code, model) or _accepts_blocks(code, model, data["x"]):
             _refuse(options, "a model of sampled blocks", "precompute")
             return _serve_blocks(options, code, model, data, device, batching), data
         fields = dict(data)
@@ -84,6 +84,22 @@ def _reads_blocks(code: Any, model: Any) -> bool:
     if not isinstance(getattr(code, "HOPS", None), int):
         return False
     return hasattr(code, "prepare") or "edge_index" not in Forward(model).fields
+
+
+def _accepts_blocks(code: Any, model: Any, x: Any) -> bool:
+    """Whether a file with `HOPS` takes the list of blocks, though it calls it `edge_index`."""
+    import torch
+
+    from gdl_kit.scale import Adj
+
+    loop = Adj(torch.zeros(2, 1, dtype=torch.long), torch.zeros(1, dtype=torch.long), (1, 1))
+    try:
+        blocks = [loop] * code.HOPS
+        with torch.no_grad():
+            model.eval()(x[:1].clone(), blocks)
+    except Exception:
+        return False
+    return True
 
 
 def _serve_blocks(

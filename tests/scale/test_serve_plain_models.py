@@ -89,6 +89,29 @@ def test_options_that_do_not_apply(of_nodes, capsys, options, said):
     assert said in capsys.readouterr().err
 
 
+OF_BLOCKS = """
+import torch
+from torch_geometric.nn import SAGEConv
+HOPS = 1
+class Net(torch.nn.Module):
+    def __init__(self, num_features, num_classes=3):
+        super().__init__()
+        self.conv = SAGEConv(num_features, num_classes)
+    def forward(self, x, edge_index):
+        edges, _, size = edge_index[0]
+        return self.conv((x, x[: size[1]]), edges)
+"""
+
+
+def test_a_model_of_blocks_may_call_them_edge_index(of_nodes, tmp_path, monkeypatch):
+    model, words = saved(tmp_path, OF_BLOCKS, {"x": X, "edge_index": EDGES}, 8)
+    answers = []
+    monkeypatch.setattr(_serve, "_listen", lambda s, *_: answers.append(s.predict(range(100))))
+    assert main([*words, "--device=cpu"]) == 0
+    expected = model(X, [(EDGES, None, (len(X), len(X)))])
+    torch.testing.assert_close(answers[0], expected[:100])
+
+
 def test_whole_graphs_over_http(tmp_path):
     model, words = saved(tmp_path, OF_GRAPHS, GRAPHS)
     graphs = [{"x": graph.x.tolist(), "pos": graph.pos.tolist()} for graph in GRAPHS]
