@@ -203,3 +203,25 @@ def test_mistakes_are_named():
         nn.GATv2Conv(5, 3)((x, None), graph)
     with pytest.raises(ValueError, match="dropout between 0 and 1"):
         nn.GATv2Conv(5, 3, dropout=1.5)(x, graph)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SAGEConv", {}),
+        ("GATConv", {"add_self_loops": False}),
+        ("TransformerConv", {}),
+        ("TransformerConv", {"edge_dim": 2}),
+    ],
+)
+def test_a_mask_that_is_redrawn_before_the_backward_pass_changes_nothing(name, options):
+    def gradient(redraw):
+        torch.manual_seed(0)
+        mask, x = torch.rand(EDGES) < 0.5, torch.randn(NODES, 5, requires_grad=True)
+        more = [torch.randn(EDGES, 2)] if "edge_dim" in options else []
+        out = getattr(nn, name)(5, 7, **options)(x, Graph(edges(), NODES, edge_mask=mask), *more)
+        if redraw:
+            mask.logical_not_()
+        return torch.autograd.grad(out.square().sum(), x)
+
+    assert_close(gradient(redraw=True), gradient(redraw=False))

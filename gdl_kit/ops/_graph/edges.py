@@ -66,6 +66,11 @@ class Edges:
             self.cache, ("node", end), lambda: torch.where(mask, self.index[end], self.sizes[end])
         )
 
+    def read_mask(self) -> None:
+        """Reads the mask now for both ends, so that a backward pass is safe from edits to it."""
+        self.node(SOURCE)
+        self.node(TARGET)
+
     def count_groups(self, end: int) -> int:
         return self.sizes[end] if self.mask is None else self.sizes[end] + 1
 

@@ -35,6 +35,8 @@ class FusedAttention(torch.autograd.Function):
         weight = _dot(edges, query, key, vector, slope)
         _run("attention.softmax", edges, TARGET, value, scale, weight.numpy())
         keep = dropout_mask(weight, dropout) if dropout else None
+        if any(ctx.needs_input_grad):
+            edges.read_mask()
         ctx.save_for_backward(query, key, value, vector, weight, keep, edges.index)
         ctx.shapes = [None if part is None else part.shape for part in (query, key, value, vector)]
         ctx.edges, ctx.slope, ctx.scale, ctx.in_steps = edges, slope, scale, in_steps

@@ -123,7 +123,10 @@ def _pieces(ctx: Any, tensors: Sequence[Tensor | None]) -> Iterator[tuple[Tensor
     """The ids of each piece's edges, without the masked ones, and its rows of the tensors."""
     edges = ctx.edges
     ids = torch.arange(edges.index.size(1), device=edges.index.device)
-    for part in (ids if edges.mask is None else ids[edges.mask]).split(ctx.step):
+    if edges.mask is not None:
+        edges.read_mask()
+        ids = ids[edges.node(TARGET) < edges.sizes[TARGET]]
+    for part in ids.split(ctx.step):
         rows = [
             None if tensor is None else _take(tensor.detach(), kind, edges, part)
             for tensor, kind in zip(tensors, ctx.kinds, strict=True)

@@ -86,6 +86,8 @@ class _Sum(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor | None, edges: Edges, end: int) -> Tensor:
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight, edges.index)
         ctx.edges, ctx.end = edges, end
+        if any(ctx.needs_input_grad):
+            edges.read_mask()
         shape = (edges.sizes[end], *x.shape[1:])
         if not _on_host(x, edges):
             out = x.new_zeros(shape[0] + 1, *shape[1:])
