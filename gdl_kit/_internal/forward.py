@@ -58,7 +58,7 @@ class Forward:
         found = {}
         for name, field in self.fields.items():
             value = getattr(data, field, None)
-            if value is not None:
+            if value is not None and not callable(value):  # `size` names a method of the data
                 found[name] = value
             elif field in self.required:
                 raise ValueError(

@@ -60,7 +60,9 @@ def _train(work: Workload, step: Step) -> tuple[Tensor, list[Tensor]]:
     for module in work.model.modules():
         if isinstance(module, BatchNormBase):
             module.train()
-    output, _ = work.backward(_unshared(step))
+    # cuDNN's recurrent layers have no backward pass in evaluation mode.
+    with torch.backends.cudnn.flags(enabled=False):
+        output, _ = work.backward(_unshared(step))
     gradients = [
         torch.zeros(parameter.shape) if parameter.grad is None else parameter.grad.to_dense().cpu()
         for parameter in work.model.parameters()

@@ -24,9 +24,12 @@ __all__ = ["Forward", "build_model", "is_in_model_language", "load_model_file"]
 
 # The names that people give to the sizes that a data set decides.
 _WIDTH = r"_?(channels|features|feats?|dim|size)"
+_LABELS = r"(n|num)?_?(class|classes|outputs|targets|tasks)"
+_OTHER_SIZES = r"hid|layer|depth|head|drop|_h$"
 _SIZE_NAMES = {
-    "in_features": rf"(in|input){_WIDTH}|(n|num)_?(node_)?(features|feats?)|node_(feat_|in_)?dim",
-    "out_features": rf"(out|output){_WIDTH}|(n|num)?_?(class|classes|outputs|targets|tasks)",
+    "in_features": rf"(in|input){_WIDTH}|(n|num)_?(node_)?(features|feats?)|node_(feat_|in_)?dim"
+    "|dim_in",
+    "out_features": rf"(out|output){_WIDTH}|dim_out|{_LABELS}",
     "edge_features": rf"edge(_in|_attr|_feat)?{_WIDTH}|(n|num)_edge_(features|feats)",
 }
 
@@ -58,15 +61,10 @@ def build_model(
     parameters = [parameter for parameter in signature if parameter.kind not in VARIADIC]
     if name == "Model" and not parameters and signature:
         return constructor(in_features, out_features)
-    roles = {parameter.name: _size_named(parameter.name) for parameter in parameters}
-    # Under any other names, the first two arguments are the input's and the output's width.
-    for parameter, role in zip(parameters, ("in_features", "out_features"), strict=False):
-        is_free = roles[parameter.name] is None and "hid" not in parameter.name
-        if is_free and role not in roles.values() and (name == "Model" or is_needed(parameter)):
-            roles[parameter.name] = role
+    roles = _roles(parameters, is_named_model=name == "Model")
     arguments = {}
     for parameter in parameters:
-        asked = roles[parameter.name]
+        asked = roles.get(parameter.name)
         if asked and sizes[asked] is not None:
             arguments[parameter.name] = sizes[asked]
         elif asked and is_needed(parameter):
@@ -83,6 +81,31 @@ def build_model(
     if not isinstance(model, torch.nn.Module):
         raise ValueError(f"{name} returned a {type(model).__name__}, not a torch.nn.Module")
     return model
+
+
+def _roles(parameters: list[inspect.Parameter], is_named_model: bool) -> dict[str, str]:
+    """The size that each argument gets, if any. Each size goes to one argument only."""
+    # Beside `num_classes`, an `out_channels` with a default is the width of some inner layer.
+    named = [
+        (parameter, size)
+        for parameter in sorted(parameters, key=lambda one: not re.fullmatch(_LABELS, one.name))
+        if (size := _size_named(parameter.name))
+    ]
+    # Under any other names, the first two arguments are the input's and the output's width.
+    placed = [
+        (parameter, size)
+        for parameter, size in zip(parameters, ("in_features", "out_features"), strict=False)
+        if not (_size_named(parameter.name) or re.search(_OTHER_SIZES, parameter.name))
+    ]
+    if is_named_model:
+        claims = sorted(named + placed, key=lambda claim: not is_needed(claim[0]))
+    else:
+        claims = sorted(named, key=lambda claim: not is_needed(claim[0]))
+        claims += [claim for claim in placed if is_needed(claim[0])]
+    takers: dict[str, str] = {}
+    for parameter, size in claims:
+        takers.setdefault(size, parameter.name)
+    return {name: size for size, name in takers.items()}
 
 
 def _find_constructor(code: ModuleType) -> tuple[str, Callable[..., Any]]:
