@@ -23,6 +23,8 @@ def start_server(options: argparse.Namespace, scratch: Path) -> tuple[Any, Any]:
     code = load_model_to_serve(options.model, scratch)
     weights = load_weights(options.weights)
     data, sizes = load_data_to_serve(options.graph)
+    if isinstance(data, list) and len(data) == 1 and {"x", "edge_index"} <= data[0].keys():
+        data = data[0]  # as from list(dataset), for a data set such as Cora
     model = _trained_model(options, code, sizes, weights)
     batching = _given(options, "max_delay_ms", "max_batch_size", "max_queue", "fixed_shapes")
     if isinstance(data, list):
@@ -66,6 +68,8 @@ def _trained_model(options: argparse.Namespace, code: Any, sizes: Any, weights: 
                 f"{options.graph} has no labels y, so --out-features is needed ({error})"
             ) from None
         raise ValueError(f"the model cannot be built: {type(error).__name__}: {error}") from None
+    if not hasattr(model, "model"):  # the usual name of the model in a LightningModule
+        weights = {key.removeprefix("model."): value for key, value in weights.items()}
     try:
         model.load_state_dict(weights)
     except RuntimeError as error:

@@ -89,6 +89,16 @@ def test_options_that_do_not_apply(of_nodes, capsys, options, said):
     assert said in capsys.readouterr().err
 
 
+def test_a_lightning_checkpoint_and_a_data_set_of_one_graph(of_nodes, tmp_path, monkeypatch):
+    (model, words), answers = of_nodes, []
+    checkpoint = {"epoch": 3, "state_dict": model.state_dict(prefix="model.")}
+    torch.save(checkpoint, tmp_path / "weights.pt")
+    torch.save([{"x": X, "edge_index": EDGES}], tmp_path / "data.pt")
+    monkeypatch.setattr(_serve, "_listen", lambda s, *_: answers.append(s.predict(range(100))))
+    assert main([*words, "--device=cpu"]) == 0
+    torch.testing.assert_close(answers[0], model(X, EDGES)[:100])
+
+
 OF_BLOCKS = """
 import torch
 from torch_geometric.nn import SAGEConv
