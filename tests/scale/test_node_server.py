@@ -42,6 +42,11 @@ LOCAL = {
 }
 
 
+class Classifies(Stack):
+    def forward(self, x, edge_index):
+        return super().forward(x, edge_index).argmax(1)
+
+
 def with_norm(norm):
     return Stack(pyg.SAGEConv(8, 6), pyg.SAGEConv(6, 3), between=norm)
 
@@ -92,6 +97,7 @@ def test_padded_batches_have_few_shapes_and_the_same_answers(device):
     [
         (lambda: with_norm(pyg.GraphNorm(6)), r"GraphNorm \(between\) mixes all the nodes"),
         (lambda: with_norm(pyg.LayerNorm(6)), "LayerNorm"),
+        (lambda: Classifies(pyg.GCNConv(8, 3)), "returns classes"),
         (lambda: Positions(NODES, by_length=True), "an embedding for each node"),
         (lambda: Positions(NODES, by_length=False), "runs only on the whole graph"),
     ],

@@ -63,6 +63,9 @@ def plan_for(model: PlainModel, graph: WholeGraph, trial: Data) -> Plan:
     layers = max(sum(isinstance(one, MessagePassing) for one in model.module.modules()), 1)
     if difference(model.try_on(trial), expected) > TOLERANCE:
         return Plan(layers, obstacle=IS_RANDOM)
+    if not expected.is_floating_point():
+        # A subgraph that is slightly wrong would give the same class for most nodes.
+        return Plan(layers, obstacle="The model returns classes, which hide a subgraph's errors")
 
     def error(plan: Plan, candidate: TrimmedModel) -> float:
         def outputs(targets: np.ndarray) -> Tensor:
