@@ -31,6 +31,8 @@ def start_server(options: argparse.Namespace, scratch: Path) -> tuple[Any, Any]:
         if _reads_blocks(code, model):
             raise ValueError(f"{options.model} is a model of nodes, so --graph must be one graph")
         _refuse(options, "whole graphs", "fan_out", "precompute")
+        if options.cache != "0":
+            raise ValueError("--cache does not apply to whole graphs")
         limits = _given(options, "max_nodes", "max_edges")
         start: Any = partial(scale.GraphServer, model, data, **limits)
     else:

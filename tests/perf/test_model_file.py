@@ -1,10 +1,12 @@
 """Which of a model's arguments get the data's sizes and fields."""
 
+import numpy as np
 import pytest
 import torch
 from torch_geometric.data import Data
 
 from gdl_kit.perf._for_kit import Forward, build_model, load_model_file
+from gdl_kit.perf._runs.graphs import load_data
 
 
 def built_with(folder, name, arguments):
@@ -48,3 +50,18 @@ def test_a_method_of_the_data_is_not_a_field():
 
     data = Data(x=torch.ones(2, 1), edge_index=torch.zeros(2, 1, dtype=torch.long))
     assert Forward(Net()).arguments(data)[1] == {}
+
+
+def test_data_to_serve_keeps_every_field_that_a_model_may_read(tmp_path):
+    graph = {"x": torch.ones(3, 2), "edge_index": torch.tensor([[0], [1]]), "y": torch.arange(3)}
+    splits = torch.eye(3, dtype=torch.bool)
+    torch.save(graph | {"scale": 2.5, "train_mask": splits}, tmp_path / "one.pt")
+    found = load_data(tmp_path / "one.pt", for_training=False)[1]
+    assert found["scale"] == 2.5 and torch.equal(found["train_mask"], splits)
+
+    torch.save([graph | {"scale": 2.5}] * 2, tmp_path / "many.pt")
+    assert load_data(tmp_path / "many.pt", for_training=False)[1][1]["scale"] == 2.5
+
+    np.savez(tmp_path / "one.npz", **graph, age=[4, 5, 6], names=["a", "b", None])
+    found = load_data(tmp_path / "one.npz", for_training=False)[1]
+    assert found.keys() == {*graph, "age"} and found["age"].tolist() == [4, 5, 6]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 
 def checked_graph(stored: Mapping[str, Any], where: str, for_training: bool) -> dict[str, Tensor]:
-    """One graph's tensors. If it has labels, `train_mask` and `labelled` mark their nodes."""
+    """One graph's tensors. For training, `train_mask` and `labelled` mark the labelled nodes."""
     require = partial(_require, where)
     for key in ("x", "edge_index", "y") if for_training else ("x", "edge_index"):
         require(isinstance(stored.get(key), Tensor), f"a tensor {key!r}", list(stored))
@@ -19,17 +19,21 @@ def checked_graph(stored: Mapping[str, Any], where: str, for_training: bool) -> 
     x = graph["x"] = graph["x"].float()
     require(x.dim() == 2 and x.numel(), "x of shape [nodes, features]", list(x.shape))
     _check_structure(graph, len(x), where)
+    if not for_training:
+        graph |= _numbers(stored)
     if (y := graph.get("y")) is None:
         return graph
     require(y.shape[:1] == x.shape[:1] and y.dim() <= 2, "a row of y for each node", list(y.shape))
     y = _as_labels(y)
+    if not for_training:
+        return {**graph, "y": y}
     labelled = y >= 0 if y.dim() == 1 else y.isfinite().all(1)
     mask = stored.get("train_mask")
     if mask is not None:
         fits = isinstance(mask, Tensor) and mask.shape == x.shape[:1] and mask.max() <= 1
         require(fits, "train_mask with a bool for each node", getattr(mask, "shape", mask))
     mask = labelled if mask is None else mask.bool() & labelled
-    require(mask.any() or not for_training, "a labelled node to train on", "none")
+    require(mask.any(), "a labelled node to train on", "none")
     return {**graph, "y": y, "train_mask": mask, "labelled": labelled}
 
 
@@ -63,7 +67,9 @@ def checked_graphs(
                 y.dim() == 2 or y.min() >= 0, "classes that are numbered from 0", y.min().item()
             )
         require(_layout(graph) == _layout(graphs[0]), _layout(graphs[0]), _layout(graph))
-    return graphs
+    if for_training:
+        return graphs
+    return [_numbers(given) | graph for given, graph in zip(stored, graphs, strict=True)]
 
 
 def count_nodes(graph: Mapping[str, Tensor]) -> int:
@@ -80,6 +86,11 @@ def _tensors(stored: Mapping[str, Any]) -> dict[str, Tensor]:
     """The fields that are tensors, dense and with float32 as their only floating-point type."""
     found = {k: value.detach().to_dense() for k, value in stored.items() if _is_kept(k, value)}
     return {k: value.float() if value.is_floating_point() else value for k, value in found.items()}
+
+
+def _numbers(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A served model may read a plain number, and would silently use its default without it."""
+    return {k: value for k, value in stored.items() if isinstance(value, int | float) and k != "y"}
 
 
 def _is_kept(key: str, value: Any) -> bool:

@@ -6,6 +6,7 @@ import os
 import pickle
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,11 @@ def _read(path: Path) -> Mapping[str, Any] | list[Mapping[str, Any]]:
     try:
         if path.suffix.lower() == ".npz":
             with np.load(path, allow_pickle=False) as arrays:
-                return {key: torch.from_numpy(arrays[key]) for key in _FIELDS if key in arrays}
+                found = {key: torch.from_numpy(arrays[key]) for key in _FIELDS if key in arrays}
+                for key in arrays.keys() - found.keys():
+                    with suppress(ValueError, TypeError):  # names and other objects are no inputs
+                        found[key] = torch.from_numpy(arrays[key])
+                return found
         torch.serialization.add_safe_globals(
             [Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, Names]
         )
