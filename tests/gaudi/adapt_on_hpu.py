@@ -144,7 +144,8 @@ def test_the_number_of_graphs_is_read_once_and_again_after_an_edit():
 @pytest.mark.parametrize(
     ("call", "advised"),
     [
-        (lambda x, edges: pyg.GATv2Conv(1, 1).to("hpu")(x, edges), "add_self_loops=False"),
+        (lambda x, edges: pyg.GATv2Conv(1, 1).to("hpu")(x, edges), "convert(model)"),
+        (lambda x, edges: pyg.FeaStConv(1, 1).to("hpu")(x, edges), "add_self_loops=False"),
         (lambda x, edges: pyg.global_mean_pool(x, edges[0, :4]), "`size=`"),
         (lambda x, edges: pyg.MeanAggregation()(x, edges[0, :4]), "`dim_size=`"),
     ],

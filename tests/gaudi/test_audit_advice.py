@@ -143,6 +143,14 @@ def test_the_fix_suits_the_call(program, advised):
     assert advised in report.findings[0].fix and "GCN" not in str(report)
 
 
+def test_a_dense_loader_does_not_hide_the_waits_of_other_batches():
+    gdl_kit.nn.PaddedLoader(DataLoader([Data(*graph(5)).cpu()]), dense=True)
+    x, batch = graph(6)[0], (torch.arange(6) // 3).to(DEVICE)
+    with audit() as report:
+        to_dense_batch(x, batch)
+    assert "host-sync" in {finding.id for finding in report.findings}
+
+
 def test_a_size_that_is_passed_is_not_asked_for():
     x, batch = graph(6)[0], (torch.arange(6) // 3).to(DEVICE)
     with audit() as report:

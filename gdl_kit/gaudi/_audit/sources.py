@@ -94,7 +94,8 @@ def owner_of(filename: str) -> Owner:
             return Owner.KIT_REDUCTION
         if inside.startswith(_KIT_TOOL + _KIT_SERVERS):
             return Owner.KIT_TOOL
-        if inside.startswith(("gaudi/", "_internal/")):
+        # dense_calls.py only stands between a program and PyG's functions, whose findings count.
+        if inside.startswith(("gaudi/", "_internal/", "nn/_padding/dense_calls.py")):
             return Owner.PLUMBING
         return Owner.KIT_TRIP if inside.startswith(_KIT_TRIP) else Owner.KIT
     if _PYG_GENERATED.search(path.name) or path.parent.parent.name.startswith("torchinductor_"):
