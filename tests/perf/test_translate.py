@@ -200,7 +200,7 @@ def test_each_back_end_gets_its_own_idiom(models, tmp_path):
     assert "class GATLayer(MessagePassing)" in gat["pyg"]
     assert "def message(self, sent_j, received_i, z_j, index, ptr, size_i)" in gat["pyg"]
     assert all(f"ops.{name}(" in gat["dgl"] for name in ("u_add_v", "edge_softmax", "u_mul_e_sum"))
-    assert ".aggregate(z, " in gat["kit"]
+    assert "attend(g.graph, z, sent, received, 0.2)" in gat["kit"]
     source = write_model(
         tmp_path,
         "h = g.mean(self.edge(gul.concat(g.src(h), g.dst(h))))",

@@ -76,7 +76,7 @@ def attend(
     if features is None and not return_weights and _can_fuse(edges, *inputs):
         again = lambda *tensors: in_steps(*tensors)[0]  # noqa: E731
         settings = float(slope), float(scale), dropout
-        out = fused_attention(*inputs, edges, *settings, again)
+        out = FusedAttention.apply(*inputs, edges, *settings, again)
         return out.to(value.dtype), None
     out, weight = in_steps(*inputs)
     return out.to(value.dtype), without_masked(edges, weight) if return_weights else None
@@ -102,11 +102,6 @@ def _can_fuse(
         and key.numel() > 0
         and suits_host(value, edges.index.size(1) * value.shape[1:].numel())
     )
-
-
-@announced
-def fused_attention(*inputs: object) -> Tensor:
-    return FusedAttention.apply(*inputs)
 
 
 @announced

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gdl_kit.ops._announcing import announced
 from gdl_kit.ops._dropout import dropout_mask
 from gdl_kit.ops._graph.edges import SOURCE, TARGET, Edges, remember
 from gdl_kit.ops._host.arrays import to_array
@@ -32,15 +33,15 @@ class FusedAttention(torch.autograd.Function):
         dropout: float,
         in_steps: Callable[..., Tensor],
     ) -> Tensor:
-        weight = _dot(edges, query, key, vector, slope)
-        _run("attention.softmax", edges, TARGET, value, scale, weight.numpy())
+        weight = _edge_products(edges, query, key, vector, slope)
+        _softmax_step("attention.softmax", edges, value, scale, weight.numpy())
         keep = dropout_mask(weight, dropout) if dropout else None
         if any(ctx.needs_input_grad):
             edges.read_mask()
         ctx.save_for_backward(query, key, value, vector, weight, keep, edges.index)
         ctx.shapes = [None if part is None else part.shape for part in (query, key, value, vector)]
         ctx.edges, ctx.slope, ctx.scale, ctx.in_steps = edges, slope, scale, in_steps
-        return _add(edges, TARGET, _dropped(weight, keep), value)
+        return _weighted_sum(edges, TARGET, _dropped(weight, keep), value)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -60,17 +61,17 @@ def _by_kernels(
 ) -> list[Tensor | None]:
     query, key, value, vector = inputs
     edges, slope = ctx.edges, ctx.slope
-    for_value = _add(edges, SOURCE, _dropped(weight, keep), grad)
-    for_score = _dot(edges, grad, value)
+    for_value = _weighted_sum(edges, SOURCE, _dropped(weight, keep), grad)
+    for_score = _edge_products(edges, grad, value)
     if keep is not None:
         for_score *= keep
     arrays = to_array(weight), for_score.numpy()
-    _run("attention.softmax_gradient", edges, TARGET, value, ctx.scale, *arrays)
+    _softmax_step("attention.softmax_gradient", edges, value, ctx.scale, *arrays)
     if vector is None:
-        for_query = _add(edges, TARGET, for_score, key)
-        return [for_query, _add(edges, SOURCE, for_score, query), for_value, None]
-    for_query = _add(edges, TARGET, for_score, key, query, slope)
-    for_key = _add(edges, SOURCE, for_score, query, key, slope)
+        for_query = _weighted_sum(edges, TARGET, for_score, key)
+        return [for_query, _weighted_sum(edges, SOURCE, for_score, query), for_value, None]
+    for_query = _weighted_sum(edges, TARGET, for_score, key, query, slope)
+    for_key = _weighted_sum(edges, SOURCE, for_score, query, key, slope)
     if not ctx.needs_input_grad[3]:
         return [for_query.mul_(vector), for_key.mul_(vector), for_value, None]
     # A leaky ReLU is its input times its derivative, so this sum over edges is two over nodes.
@@ -101,7 +102,8 @@ def _dropped(weight: Tensor, keep: Tensor | None) -> Tensor:
     return torch.mul(weight, keep, out=allocate(weight.shape, weight.dtype))
 
 
-def _dot(
+@announced
+def _edge_products(
     edges: Edges, own: Tensor, x: Tensor, vector: Tensor | None = None, slope: float = 0.0
 ) -> Tensor:
     result = allocate((edges.index.size(1), x.size(1)), x.dtype)
@@ -111,7 +113,8 @@ def _dot(
     return result
 
 
-def _add(
+@announced
+def _weighted_sum(
     edges: Edges, end: int, weight: Tensor, x: Tensor, own: Tensor | None = None, slope: float = 0.0
 ) -> Tensor:
     result = allocate((edges.sizes[end], *x.shape[1:]), x.dtype)
@@ -121,6 +124,11 @@ def _add(
     arrays = to_array(weight), None if own is None else _rows(own), slope, _rows(x), _rows(result)
     _run("products.add", edges, end, x, edges.others(end), places, *arrays)
     return result
+
+
+@announced
+def _softmax_step(kernel: str, edges: Edges, x: Tensor, *arguments: Any) -> None:
+    _run(kernel, edges, TARGET, x, *arguments)
 
 
 def _run(kernel: str, edges: Edges, end: int, x: Tensor, *arguments: Any) -> None:

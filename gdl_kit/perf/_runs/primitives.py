@@ -28,7 +28,9 @@ _ANNOUNCED = {
     "Graph.scatter": categories.AGGREGATE,
     "Graph.softmax": categories.SOFTMAX,
     "edge_softmax": categories.SOFTMAX,
-    "fused_attention": categories.AGGREGATE,
+    "_edge_products": categories.GATHER,
+    "_softmax_step": categories.SOFTMAX,
+    "_weighted_sum": categories.AGGREGATE,
     "Rows.__init__": categories.GRAPH,
 }
 

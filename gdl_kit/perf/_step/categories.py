@@ -44,8 +44,8 @@ _ATEN = {
 # DGL, the PyG extensions and the kit name their own kernels; compilers name their regions.
 _FOREIGN = {
     AGGREGATE: r"GSpMM|torch_scatter::(scatter|segment)|torch_sparse::spmm"
-    r"|^(_Sum|Add|Fused)(Backward)?$",
-    GATHER: r"GSDDMM|torch_scatter::gather|^(_Dot|Spread)(Backward)?$",
+    r"|^(_Sum|Add|Fused|FusedAttention)(Backward)?$",
+    GATHER: r"GSDDMM|torch_scatter::gather|^(_Dot|_InPieces|Spread)(Backward)?$",
     SOFTMAX: r"EdgeSoftmax|^Softmax(Backward)?$",
     COMPILED: r"Compiled|^triton_|_fused_|^TorchDynamo|^AOTDispatcher|^Pregraph",
 }

@@ -21,6 +21,11 @@ from gdl_kit.perf._compiler.lowering.scope import Scope
 from gdl_kit.perf._compiler.lowering.writer import Code
 from gdl_kit.perf._step import categories
 
+_ATTEND = '''def attend(graph, z, source, target, slope):
+    """The sum of z, weighted by the softmax of leaky_relu(source + target), as one fused call."""
+    scores = source.squeeze(2), target.squeeze(2)
+    return graph.attention(z, *scores, negative_slope=slope, return_weights=False)[0]'''
+
 
 class Kit(Backend):
     mode = "kit"
@@ -28,9 +33,10 @@ class Kit(Backend):
     imports: ClassVar = {
         f"{name}(": f"from gdl_kit.ops import {name}" for name in ("Graph", "dropout")
     }
+    helpers: ClassVar = {"attend(": _ATTEND}
     reserved = Reserved(
         classes=["Graph"],
-        functions=["dropout"],
+        functions=["dropout", "attend"],
         fields=["graph", "num_targets"],
         in_prepare=["graph"],
     )
@@ -50,9 +56,8 @@ class Kit(Backend):
     def lower(self, node: Node, codes: dict[Node, Code], scope: Scope) -> Code:
         if found := _as_attention(node):
             *values, slope = found
-            call = "attention({0}, {1:5}.squeeze(2), {2:5}.squeeze(2)"
-            options = f"negative_slope={scope.size(slope, 0)}, return_weights=False"
-            template = f"{scope.graph(node.block)}.graph.{call}, {options})[0]"
+            graph = f"{scope.graph(node.block)}.graph"
+            template = f"attend({graph}, {{0}}, {{1}}, {{2}}, {scope.size(slope, 0)})"
             return named(Code(template, [codes[value] for value in values]), node)
         code = super().lower(node, codes, scope)
         if node.op == "dropout":
