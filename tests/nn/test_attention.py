@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -65,16 +66,14 @@ def test_a_weighted_sum_of_any_heads_and_width(heads, width):
     assert_near(*((y, torch.autograd.grad(y, (x, weight), upstream)) for y in results))
 
 
-def test_a_processor_without_masked_loads(tmp_path):
-    program = (
-        "import torch; from gdl_kit.ops import Graph;"
-        "index, x = torch.randint(50, (2, 9000)), torch.randn(50, 21);"
-        "expected = torch.zeros(50, 21).index_add(0, index[1], x[index[0]]);"
-        "torch.testing.assert_close(Graph(index, 50).aggregate(x), expected, rtol=0, atol=1e-3)"
-    )
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, "-c", program], env=os.environ | generic, check=True)
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("processor", [{}, {"NUMBA_CPU_NAME": "generic"}], ids=["this", "generic"])
+def test_the_kernels_read_nothing_past_a_tensor(processor, tmp_path):
+    program = Path(__file__).with_name("guarded_rows_program.py")
+    environment = os.environ | processor | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, program], env=environment, check=True)
     assert list(tmp_path.rglob("products._add*.nbc"))
+    assert list(tmp_path.rglob("products._dot*.nbc"))
 
 
 @pytest.mark.parametrize("name", NAMES[1:])

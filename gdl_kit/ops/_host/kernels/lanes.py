@@ -66,35 +66,43 @@ def filled(typing_context: Any, like: Any, number: Any) -> Any:
 
 
 @_instruction
-def load(typing_context: Any, array: Any, offset: Any, count: Any) -> Any:
-    """Up to sixteen of the `count` numbers at `offset`, followed by zeros."""
-    return _Lanes(array.dtype, LANES)(array, types.int64, types.int64), _generate_load
+def load_like(typing_context: Any, like: Any, array: Any, offset: Any, count: Any) -> Any:
+    """A vector like another, with up to `count` of the numbers at `offset`, followed by zeros."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        offset, count = arguments[2:]
+        source = context.make_array(array)(context, builder, arguments[1])
+        address, wanted = _locate(context, builder, like, source, offset, count)
+        limit = builder.sub(source.nitems, offset.type(like.count))
+        inside = builder.icmp_signed("<=", offset, limit)
+        values = _read(context, builder, like, address, wanted, inside)
+        if _has_fast_masks(context):
+            return values
+        return builder.select(wanted, values, values.type(None))
+
+    fits = like.dtype == array.dtype
+    return (like(like, array, types.int64, types.int64), generate) if fits else None
 
 
 @_instruction
-def load_like(typing_context: Any, like: Any, array: Any, offset: Any, count: Any) -> Any:
-    """The same for a vector like another."""
-    fits = like.dtype == array.dtype
-    return (like(like, array, types.int64, types.int64), _generate_load) if fits else None
+def load_in_row(
+    typing_context: Any, like: Any, matrix: Any, row: Any, first: Any, count: Any
+) -> Any:
+    """Like `load_like` at `matrix[row, first]`, but faster: the spare lanes may hold anything."""
 
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        row, first, count = arguments[2:]
+        array = context.make_array(matrix)(context, builder, arguments[1])
+        width = builder.extract_value(array.shape, 1)
+        start = builder.mul(row, width)
+        address, wanted = _locate(context, builder, like, array, builder.add(start, first), count)
+        # The same test for every part of a row, so that the compiler makes it once.
+        limit = builder.sub(array.nitems, builder.add(width, width.type(like.count)))
+        inside = builder.icmp_signed("<=", start, limit)
+        return _read(context, builder, like, address, wanted, inside)
 
-def _generate_load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    lanes, (array, offset, count) = signature.return_type, arguments[-3:]
-    array = context.make_array(signature.args[-3])(context, builder, array)
-    address, wanted = _locate(context, builder, lanes, array, offset, count)
-    zero = context.get_value_type(lanes)(None)
-    name = f"llvm.masked.load.v{lanes.count}f{lanes.dtype.bitwidth}.p0"
-    if _has_masks(context):
-        return _call(builder, name, zero.type, address, _WORD(4), wanted, zero)
-    # Elsewhere a masked load is a branch for each lane, so only an array's end gets one.
-    result = cgutils.alloca_once(builder, zero.type)
-    inside = builder.icmp_signed("<=", builder.add(offset, offset.type(lanes.count)), array.nitems)
-    with builder.if_else(inside, likely=True) as (whole, masked):
-        with whole:
-            builder.store(builder.select(wanted, builder.load(address, align=4), zero), result)
-        with masked:
-            builder.store(_call(builder, name, zero.type, address, _WORD(4), wanted, zero), result)
-    return builder.load(result)
+    fits = like.dtype == matrix.dtype
+    return (like(like, matrix, types.int64, types.int64, types.int64), generate) if fits else None
 
 
 @_instruction
@@ -105,7 +113,17 @@ def store(typing_context: Any, values: Any, array: Any, offset: Any, count: Any)
         target = context.make_array(array)(context, builder, arguments[1])
         address, wanted = _locate(context, builder, values, target, *arguments[2:])
         name = f"llvm.masked.store.v{values.count}f{values.dtype.bitwidth}.p0"
-        _call(builder, name, ir.VoidType(), arguments[0], address, _WORD(4), wanted)
+        masked = arguments[0], address, _WORD(4), wanted
+        if _has_fast_masks(context):
+            _call(builder, name, ir.VoidType(), *masked)
+            return
+        count = arguments[3]
+        fills_vector = builder.icmp_signed(">=", count, count.type(values.count))
+        with builder.if_else(fills_vector) as (whole, part):
+            with whole:
+                builder.store(arguments[0], address, align=4)
+            with part, builder.if_then(builder.icmp_signed(">", count, count.type(0))):
+                _call(builder, name, ir.VoidType(), *masked)
 
     fits = values.dtype == array.dtype
     return (types.void(values, array, types.int64, types.int64), generate) if fits else None
@@ -138,9 +156,25 @@ def total(typing_context: Any, values: Any) -> Any:
     return values.dtype(values), generate
 
 
-def _has_masks(context: Any) -> bool:
+def _has_fast_masks(context: Any) -> bool:
+    """AVX2's masked moves can double a kernel's time, and without AVX they branch on each lane."""
     _, _, features = context.codegen().magic_tuple()
-    return "+avx" in features
+    return "+avx512f" in features
+
+
+def _read(context: Any, builder: Any, lanes: _Lanes, address: Any, wanted: Any, inside: Any) -> Any:
+    """The wanted lanes. If the whole vector is `inside` its array, the others may be read too."""
+    zero = context.get_value_type(lanes)(None)
+    name = f"llvm.masked.load.v{lanes.count}f{lanes.dtype.bitwidth}.p0"
+    if _has_fast_masks(context):
+        return _call(builder, name, zero.type, address, _WORD(4), wanted, zero)
+    result = cgutils.alloca_once(builder, zero.type)
+    with builder.if_else(inside, likely=True) as (whole, masked):
+        with whole:
+            builder.store(builder.load(address, align=4), result)
+        with masked:
+            builder.store(_call(builder, name, zero.type, address, _WORD(4), wanted, zero), result)
+    return builder.load(result)
 
 
 def _repeat(builder: Any, value: Any, count: int) -> Any:

@@ -16,6 +16,7 @@ from gdl_kit.ops._host.kernels.lanes import (
     filled,
     if_positive,
     lanes_for,
+    load_in_row,
     load_like,
     store,
     total,
@@ -45,8 +46,8 @@ def add(
 
     With `own`, the derivative of a leaky ReLU at `own[i] + x[j]` takes the place of `x[j]`.
     """
-    span = _span(x.shape[1], 1 if weight is None else weight.shape[1])
-    _add(start, stop, ptr, col, edge, weight, own, slope, x, out, span, lanes_for(span))
+    layout = _layout(x.shape[1], 1 if weight is None else weight.shape[1])
+    _add(start, stop, ptr, col, edge, weight, own, slope, x, out, *layout)
 
 
 def dot(
@@ -62,13 +63,17 @@ def dot(
     out: ndarray,
 ) -> None:
     """For each edge and head, `own[i] . x[j]`, or else `vector . leaky_relu(own[i] + x[j])`."""
-    span = _span(x.shape[1], out.shape[1])
-    _dot(start, stop, ptr, col, edge, vector, slope, own, x, out, span, lanes_for(span))
+    layout = _layout(x.shape[1], out.shape[1])
+    _dot(start, stop, ptr, col, edge, vector, slope, own, x, out, *layout)
 
 
-def _span(width: int, heads: int) -> int:
-    """A vector stays within one head, unless each column is a head and the lanes are the heads."""
-    return width if heads == width else width // heads
+def _layout(width: int, heads: int) -> tuple[int, tuple[int, ...], bool | None]:
+    """A vector stays within one head, unless each column is a head and the lanes are the heads.
+
+    The last value says which. It is None and not False, so that numba compiles only one case.
+    """
+    span = width if heads == width else width // heads
+    return span, lanes_for(span), True if heads == width else None
 
 
 # LLVM inlines these helpers. Having numba do it takes twice as long to compile.
@@ -107,6 +112,7 @@ def _add(
     out: ndarray,
     span: int,
     lanes: tuple[int, ...],
+    head_per_lane: bool | None,
 ) -> None:
     width, last, size = x.shape[1], len(col) - 1, len(lanes)
     heads = 1 if weight is None else weight.shape[1]
@@ -125,12 +131,12 @@ def _add(
 
     def term(p: int, piece: _Piece, near: Any) -> Any:
         first, length, head = piece
-        values = load_like(zero, x, col[np.uint64(p)] * width + first, length)
+        values = load_in_row(zero, x, col[np.uint64(p)], first, length)
         if own is not None:
             values = if_positive(values + near, one, leak)
         if weight is not None:
             e = p if edge is None else edge[np.uint64(p)]
-            if heads == width:
+            if head_per_lane is not None:
                 values = values * load_like(zero, weight, e * heads + first, length)
             else:
                 values = values * filled(zero, weight[np.uint64(e), np.uint64(head)])
@@ -191,6 +197,7 @@ def _dot(
     out: ndarray,
     span: int,
     lanes: tuple[int, ...],
+    head_per_lane: bool | None,
 ) -> None:
     width, heads, last, size = x.shape[1], out.shape[1], len(col) - 1, len(lanes)
     zero = zeros(x, lanes)
@@ -216,7 +223,7 @@ def _dot(
     def write(p: int, piece: _Piece, values: Any) -> None:
         first, length, head = piece
         e = p if edge is None else edge[np.uint64(p)]
-        if heads == width:
+        if head_per_lane is not None:
             store(values, out, e * heads + first, length)
         elif first == head * span and length > 0:
             out[np.uint64(e), np.uint64(head)] = total(values)
@@ -230,7 +237,7 @@ def _dot(
             c = _after(b, span, width, size)
             d = _after(c, span, width, size)
             near = of_group(i, a), of_group(i, b), of_group(i, c), of_group(i, d)
-            one_head = a[2] == d[2] and heads != width
+            one_head = a[2] == d[2] and head_per_lane is None
             for p in edges:
                 _prefetch_four(x, upcoming_row(p), a[0], d[0] + size)
                 in_a, in_b = terms(p, a, near[0]), terms(p, b, near[1])
