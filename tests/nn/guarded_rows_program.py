@@ -2,13 +2,18 @@
 
 import ctypes
 import mmap
+import sys
 
 import torch
 
-from gdl_kit.ops import Graph
+from gdl_kit.ops import Graph, scatter_softmax
+from gdl_kit.ops._host.kernels import machine
 
-NODES, EDGES = 50, 9000
-READABLE = 16 * mmap.PAGESIZE
+if sys.argv[1] == "masked":  # the code for AVX-512, which LLVM can compile for any processor
+    machine.has_fast_masks = lambda context: True
+
+NODES, EDGES = 50, 24_000
+READABLE = 2**22
 NO_ACCESS = 0
 
 memory = mmap.mmap(-1, READABLE + mmap.PAGESIZE)
@@ -26,3 +31,9 @@ for heads, width in [(1, 9), (1, 21), (1, 40), (3, 17), (1, 65)]:
     torch.testing.assert_close(result, expected, rtol=0, atol=1e-3)
     gradients = [torch.autograd.grad(y.sum(), weight) for y in (result, expected)]
     torch.testing.assert_close(*gradients, rtol=0, atol=1e-3)
+
+for width in [3, 7, 12, 21]:
+    scores = readable[-EDGES * width :].view(EDGES, width).normal_()
+    mass = torch.zeros(NODES, width).index_add(0, index[1], scores.exp())
+    result = scatter_softmax(scores, index[1], dim=0, dim_size=NODES)
+    torch.testing.assert_close(result, scores.exp() / mass[index[1]], rtol=1e-4, atol=0)

@@ -67,11 +67,14 @@ def test_a_weighted_sum_of_any_heads_and_width(heads, width):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@pytest.mark.parametrize("processor", [{}, {"NUMBA_CPU_NAME": "generic"}], ids=["this", "generic"])
-def test_the_kernels_read_nothing_past_a_tensor(processor, tmp_path):
+@pytest.mark.parametrize("moves", ["masked", "plain"])
+def test_the_kernels_of_either_processor_read_nothing_past_a_tensor(moves, tmp_path):
     program = Path(__file__).with_name("guarded_rows_program.py")
-    environment = os.environ | processor | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    subprocess.run([sys.executable, program], env=environment, check=True)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    if moves == "plain":
+        environment["NUMBA_CPU_NAME"] = "generic"
+    subprocess.run([sys.executable, program, moves], env=environment, check=True)
+    assert list(tmp_path.rglob("formulas.unsorted_fold*.nbc"))
     assert list(tmp_path.rglob("products._add*.nbc"))
     assert list(tmp_path.rglob("products._dot*.nbc"))
 

@@ -57,7 +57,7 @@ def check_against_portable(name, src, index, monkeypatch, dim=0):
 
 
 @pytest.mark.parametrize(
-    "width", [(), (1,), (2,), (3,), (5,), (3, 3), (16,), (17,), (259,)], ids=str
+    "width", [(), (1,), (2,), (3,), (4,), (5,), (8,), (3, 3), (16,), (17,), (259,)], ids=str
 )
 @pytest.mark.parametrize("name", NAMES)
 def test_equal_to_the_portable_path(name, width, monkeypatch):

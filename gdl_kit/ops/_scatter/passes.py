@@ -80,7 +80,9 @@ def count(groups: Groups, x: Tensor) -> Tensor:
     if groups.width(x) >= SORTED_WIDTH:
         groups.rows()  # the sort counts too
         return groups.count(x.dtype)
-    return fold("add", "one", groups, x)  # at full width: torch broadcasts slowly along short rows
+    one_column = x.new_empty(groups.index.shape)  # the formula reads none of it
+    full_width, _ = allocate_rows(x, groups, groups.size)  # short rows broadcast slowly
+    return full_width.copy_(fold("add", "one", groups, one_column))
 
 
 def as_matrix(values: Tensor, groups: Groups) -> np.ndarray:

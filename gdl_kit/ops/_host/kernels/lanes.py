@@ -16,6 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from gdl_kit.ops._host.kernels.machine import has_fast_masks
+
 LANES = 16
 
 _WORD = ir.IntType(32)
@@ -76,7 +78,7 @@ def load_like(typing_context: Any, like: Any, array: Any, offset: Any, count: An
         limit = builder.sub(source.nitems, offset.type(like.count))
         inside = builder.icmp_signed("<=", offset, limit)
         values = _read(context, builder, like, address, wanted, inside)
-        if _has_fast_masks(context):
+        if has_fast_masks(context):
             return values
         return builder.select(wanted, values, values.type(None))
 
@@ -114,7 +116,7 @@ def store(typing_context: Any, values: Any, array: Any, offset: Any, count: Any)
         address, wanted = _locate(context, builder, values, target, *arguments[2:])
         name = f"llvm.masked.store.v{values.count}f{values.dtype.bitwidth}.p0"
         masked = arguments[0], address, _WORD(4), wanted
-        if _has_fast_masks(context):
+        if has_fast_masks(context):
             _call(builder, name, ir.VoidType(), *masked)
             return
         count = arguments[3]
@@ -156,17 +158,11 @@ def total(typing_context: Any, values: Any) -> Any:
     return values.dtype(values), generate
 
 
-def _has_fast_masks(context: Any) -> bool:
-    """AVX2's masked moves can double a kernel's time, and without AVX they branch on each lane."""
-    _, _, features = context.codegen().magic_tuple()
-    return "+avx512f" in features
-
-
 def _read(context: Any, builder: Any, lanes: _Lanes, address: Any, wanted: Any, inside: Any) -> Any:
     """The wanted lanes. If the whole vector is `inside` its array, the others may be read too."""
     zero = context.get_value_type(lanes)(None)
     name = f"llvm.masked.load.v{lanes.count}f{lanes.dtype.bitwidth}.p0"
-    if _has_fast_masks(context):
+    if has_fast_masks(context):
         return _call(builder, name, zero.type, address, _WORD(4), wanted, zero)
     result = cgutils.alloca_once(builder, zero.type)
     with builder.if_else(inside, likely=True) as (whole, masked):

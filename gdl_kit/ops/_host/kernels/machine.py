@@ -16,6 +16,12 @@ _CACHE_LINE = 64
 _PREFETCHED = 512
 
 
+def has_fast_masks(context: Any) -> bool:
+    """AVX2's masked moves can double a kernel's time, and without AVX they branch on each lane."""
+    _, _, features = context.codegen().magic_tuple()
+    return "+avx512f" in features
+
+
 @intrinsic
 def _prefetch(typing_context: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

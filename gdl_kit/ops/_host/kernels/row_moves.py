@@ -6,7 +6,8 @@ index that is not below `size`, since a check here costs less than a pass of its
 
 There is a loop for each length of vector, and the shortest that fits is used. A vector of sixteen
 nearly always straddles two cache lines, even with most lanes masked, which doubles the cost of a
-narrow row. numba cannot express these loops, so they are written in LLVM's instructions.
+narrow row. Where masks are slow, two vectors of half the length cover the row instead. numba cannot
+express these loops, so they are written in LLVM's instructions.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from gdl_kit.ops._host.kernels.machine import has_fast_masks
 
 COLUMNS = 16
 
@@ -36,7 +39,8 @@ def _define(operation: _Operation, into_table: bool = True) -> Any:
         table, index, block = (
             context.make_array(signature.args[n])(context, builder, arguments[n]) for n in (0, 2, 3)
         )
-        count = builder.sub(width, column)
+        rest, most = builder.sub(width, column), width.type(COLUMNS)
+        count = builder.select(builder.icmp_signed("<", rest, most), rest, most)
         valid = cgutils.alloca_once_value(builder, cgutils.false_bit)
         end = builder.append_basic_block()
 
@@ -44,13 +48,15 @@ def _define(operation: _Operation, into_table: bool = True) -> Any:
             return builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
 
         def emit_loop(length: int) -> None:
+            # Up to two lanes, `count` can only be `length`, and nothing need be masked.
+            update = _update_masked if length > 2 and has_fast_masks(context) else _update_both_ends
             with cgutils.for_range(builder, index.nitems) as loop:
                 group = builder.load(builder.gep(index.data, [loop.index]))
                 with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", group, size)):
                     builder.branch(end)
                 rows = locate(table, group), locate(block, loop.index)
                 target, source = rows if into_table else reversed(rows)
-                _update(builder, operation, target, source, count, length)
+                update(builder, operation, target, source, count, length)
             builder.store(cgutils.true_bit, valid)
             builder.branch(end)
 
@@ -64,17 +70,35 @@ def _define(operation: _Operation, into_table: bool = True) -> Any:
     return intrinsic(move)
 
 
-def _update(
+def _update_both_ends(
     builder: Any, operation: _Operation, target: Any, source: Any, count: Any, length: int
 ) -> None:
-    """`target = operation(target, source)`, in the first `count` of `length` lanes."""
+    """`target = operation(target, source)` in `count` numbers, as two halves that may overlap."""
+    size, starts = length, [count.type(0)]
+    if length > 2:
+        size = length // 2
+        starts.append(builder.sub(count, count.type(size)))
+    vector = ir.VectorType(target.type.pointee, size)
+
+    def locate(row: Any, start: Any) -> Any:
+        return builder.bitcast(builder.gep(row, [start]), vector.as_pointer())
+
+    # Both halves are read before either is written, so they agree where they overlap.
+    results = []
+    for start in starts:
+        old, new = (builder.load(locate(row, start), align=4) for row in (target, source))
+        results.append(operation(builder, old, new))
+    for start, result in zip(starts, results, strict=True):
+        builder.store(result, locate(target, start), align=4)
+
+
+def _update_masked(
+    builder: Any, operation: _Operation, target: Any, source: Any, count: Any, length: int
+) -> None:
+    """The same with one vector, in the first `count` of its `length` lanes."""
     number = target.type.pointee
     vector, words = ir.VectorType(number, length), ir.VectorType(_WORD, length)
     target, source = (builder.bitcast(at, vector.as_pointer()) for at in (target, source))
-    if length <= 2:  # then `count` can only be `length`
-        old, new = (builder.load(at, align=4) for at in (target, source))
-        builder.store(operation(builder, old, new), target, align=4)
-        return
     first = builder.insert_element(words(None), builder.trunc(count, _WORD), _WORD(0))
     counts = builder.shuffle_vector(first, first, words(None))
     mask = builder.icmp_signed("<", words(list(range(length))), counts)
